@@ -1,0 +1,237 @@
+"""Events: what a runtime appends to a stream, as `{"id"?, "type", "properties"}`.
+
+The models describe `properties`. `PROPERTIES` says which model goes with which `type`.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
+
+MAX_ID_LENGTH = 512
+
+Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
+Reply = Literal["once", "always", "reject"]
+InterruptType = Literal["permission", "question"]
+TerminalState = Literal["completed", "failed", "canceled"]
+
+
+def _spellings(stem: str, *first: str) -> AliasChoices:
+    return AliasChoices(*first, f"{stem}ID", f"{stem}Id", f"{stem}_id")
+
+
+class Properties(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+
+class SessionEvent(Properties):
+    session_id: Id | None = Field(
+        None,
+        validation_alias=_spellings("session"),
+        description="If absent, the entry's `context_id`, else its `task_id`.",
+    )
+
+
+class Asked(SessionEvent):
+    request_id: Id = Field(validation_alias=_spellings("request", "id"))
+
+
+class PermissionAsked(Asked):
+    """The agent waits for leave to use a tool."""
+
+    permission: str | None = Field(None, validation_alias=AliasChoices("permission", "action"))
+    patterns: list[str] | None = Field(None, validation_alias=AliasChoices("patterns", "resources"))
+    always: list[str] | None = Field(None, validation_alias=AliasChoices("always", "save"))
+    metadata: dict[str, Any] | None = Field(None, description="`command` and `diff` are shown.")
+
+
+class Option(Properties):
+    label: str
+    description: str = ""
+
+
+def _label_alone(value: object) -> object:
+    return {"label": value} if isinstance(value, str) else value
+
+
+class Question(Properties):
+    question: str
+    header: str = ""
+    options: list[Annotated[Option, BeforeValidator(_label_alone)]] = []
+    multiple: bool = False
+
+
+class QuestionAsked(Asked):
+    """The agent waits for answers."""
+
+    questions: list[Question] | None = None
+
+
+class Resolution(Properties):
+    request_id: Id = Field(validation_alias=_spellings("request"))
+    session_id: Id | None = Field(None, validation_alias=_spellings("session"))
+    answered_by: Id | None = Field(None, validation_alias=AliasChoices("answeredBy", "answered_by"))
+
+
+class PermissionReplied(Resolution):
+    """A permission was granted or denied."""
+
+    reply: Reply | None = None
+
+
+class QuestionReplied(Resolution):
+    """A question was answered."""
+
+
+class QuestionRejected(Resolution):
+    """A question was dismissed."""
+
+
+class RequestExpired(Resolution):
+    """An interrupt can no longer be answered."""
+
+    reason: Id | None = None
+
+
+class Status(Properties):
+    type: str = Field(description="`busy`, `retry` or `idle`. Other values are skipped.")
+    message: str | None = None
+
+
+class SessionStatus(SessionEvent):
+    """A session began, retries or finished its work."""
+
+    status: Status
+
+
+class SessionIdle(SessionEvent):
+    """A session finished its work."""
+
+
+class ErrorData(Properties):
+    message: str | None = None
+
+
+class Error(Properties):
+    name: str | None = Field(None, description="`MessageAbortedError` means an abort.")
+    message: str | None = None
+    data: ErrorData | None = None
+
+
+class SessionError(SessionEvent):
+    """A turn failed or was aborted."""
+
+    error: Error | str | None = None
+
+
+class SessionInfo(Properties):
+    id: Id | None = None
+    parent_id: Id | None = Field(None, validation_alias=_spellings("parent"))
+    title: str | None = None
+    directory: str | None = Field(None, max_length=4096)
+
+
+class SessionUpdated(SessionEvent):
+    """A session was created or changed. `info.parentID` makes it a subagent."""
+
+    info: SessionInfo | None = None
+
+
+class SessionDeleted(SessionEvent):
+    """A session is gone."""
+
+    info: SessionInfo | None = None
+
+
+class TaskStarted(SessionEvent):
+    """A root session is about to be prompted."""
+
+
+class TaskEnded(SessionEvent):
+    """The named task is over, although the runtime did not say so."""
+
+    task_id: Id = Field(validation_alias=_spellings("task"))
+    state: TerminalState
+    reason: Id | None = None
+    message: str | None = Field(None, description="Shown as the status message of a failed task.")
+
+
+class MessageInfo(Properties):
+    id: Id
+    role: str
+
+
+class MessageUpdated(SessionEvent):
+    """A message began or changed. The parts of a `user` message are not published."""
+
+    info: MessageInfo
+
+
+class ToolState(Properties):
+    status: str
+    input: Any = None
+    output: Any = None
+    error: Any = None
+    title: str | None = None
+
+
+class Part(Properties):
+    id: Id
+    type: str = Field(description="`text`, `reasoning` or `tool`. Other values are skipped.")
+    message_id: Id | None = Field(None, validation_alias=_spellings("message"))
+    text: str | None = None
+    time: dict[str, Any] | None = Field(None, description="Has `end` once the text is complete.")
+    tool: str | None = None
+    call_id: str | None = Field(None, validation_alias=_spellings("call"))
+    state: ToolState | None = None
+
+
+class PartUpdated(SessionEvent):
+    """One part of a message, whole."""
+
+    part: Part
+
+
+class PartDelta(SessionEvent):
+    """More text for a part that `message.part.updated` announced."""
+
+    part_id: Id = Field(validation_alias=_spellings("part"))
+    field: str = "text"
+    delta: str
+
+
+PROPERTIES: dict[str, type[Properties]] = {
+    "permission.asked": PermissionAsked,
+    "permission.replied": PermissionReplied,
+    "permission.v2.asked": PermissionAsked,
+    "permission.v2.replied": PermissionReplied,
+    "question.asked": QuestionAsked,
+    "question.replied": QuestionReplied,
+    "question.rejected": QuestionRejected,
+    "question.v2.asked": QuestionAsked,
+    "question.v2.replied": QuestionReplied,
+    "question.v2.rejected": QuestionRejected,
+    "request.expired": RequestExpired,
+    "session.created": SessionUpdated,
+    "session.updated": SessionUpdated,
+    "session.deleted": SessionDeleted,
+    "session.status": SessionStatus,
+    "session.idle": SessionIdle,
+    "session.error": SessionError,
+    "task.started": TaskStarted,
+    "task.ended": TaskEnded,
+    "message.updated": MessageUpdated,
+    "message.part.updated": PartUpdated,
+    "message.part.delta": PartDelta,
+}
+
+
+class EntryFields(Properties):
+    """The optional fields of a stream entry, beside `event`."""
+
+    runtime: Annotated[Id, Field(pattern=r"^[^\x00-\x1f\x7f]+$")] = Field(
+        "default", description="Session, request and event ids are unique within a runtime."
+    )
+    task_id: Id | None = None
+    context_id: Id | None = Field(None, description="Stays with the session.")
+    directory: str | None = Field(None, max_length=4096, description="Copied into commands.")
+    provider: Id = Field("opencode", description="Published as `shared.session.provider`.")

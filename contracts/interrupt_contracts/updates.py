@@ -1,0 +1,187 @@
+"""Updates: what the bridge publishes, in A2A 1.0's JSON form.
+
+Consumers ignore fields, `reason` values and kinds of log entry that they do not know.
+"""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from interrupt_contracts.events import InterruptType, Question, Reply
+
+TaskState = Literal[
+    "TASK_STATE_SUBMITTED",
+    "TASK_STATE_WORKING",
+    "TASK_STATE_INPUT_REQUIRED",
+    "TASK_STATE_COMPLETED",
+    "TASK_STATE_FAILED",
+    "TASK_STATE_CANCELED",
+]
+TERMINAL_STATES = ("TASK_STATE_COMPLETED", "TASK_STATE_FAILED", "TASK_STATE_CANCELED")
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True, frozen=True)
+
+    def to_wire(self) -> dict[str, Any]:
+        """This object as it appears in a published update."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+class Details(Model):
+    """What a person needs in order to decide."""
+
+    display_message: str
+    permission: str | None = None
+    patterns: list[str] | None = None
+    always: list[str] | None = Field(None, description="What the reply `always` would allow.")
+    command: str | None = None
+    diff: str | None = None
+    diff_truncated: bool | None = Field(None, description="True if `diff` was cut to 64 KiB.")
+    questions: list[Question] | None = None
+
+
+class Subagent(Model):
+    session_id: str
+    title: str | None = None
+
+
+class Interrupt(Model):
+    """A prompt that waits for a person (`asked`), or that no longer does (`resolved`)."""
+
+    request_id: str
+    requestId: str = Field(description="The same id, as a2a-client-hub spells it.")
+    type: InterruptType
+    phase: Literal["asked", "resolved"]
+    subagent: Subagent | None = None
+    expires_at: int | None = Field(None, description="When asked: the deadline, in Unix seconds.")
+    details: Details | None = None
+    resolution: Literal["replied", "rejected", "expired"] | None = None
+    reply: Reply | None = Field(None, description="A denial is `replied` with `reject` here.")
+    reason: str | None = Field(None, description="Why it expired.")
+    answered_by: str | None = None
+
+
+class Session(Model):
+    id: str = Field(description="The root session.")
+    provider: str
+
+
+class StreamHints(Model):
+    event_id: str = Field(description="Opaque, unique, and the same on any re-delivery.")
+    sequence: int | None = Field(None, description="Counts a task's status updates from 1.")
+    message_id: str | None = None
+    block_id: str | None = None
+    block_type: str | None = Field(None, description="`text`, `reasoning` or `tool_call`.")
+    op: str | None = Field(None, description="`append`, `replace` or `finalize`.")
+
+
+class Shared(Model):
+    session: Session
+    stream: StreamHints
+    interrupt: Interrupt | None = None
+
+
+class Bridge(Model):
+    stream: str
+    runtime: str
+    offset: str = Field(description="The update's id in the log, `<ms>-<n>`; n has no holes.")
+    producer_task_id: str | None = Field(None, description="If the producer's id was taken.")
+
+
+class Metadata(Model):
+    shared: Shared
+    bridge: Bridge
+
+
+class Part(Model):
+    text: str | None = None
+    data: dict[str, Any] | None = None
+
+
+class Message(Model):
+    message_id: str = Field(alias="messageId")
+    role: Literal["ROLE_AGENT"]
+    parts: list[Part]
+
+
+class Status(Model):
+    state: TaskState
+    timestamp: datetime = Field(description="When the event behind it entered the stream.")
+    message: Message | None = Field(None, description="Why the task failed.")
+
+
+class Update(Model):
+    task_id: str = Field(alias="taskId")
+    context_id: str = Field(alias="contextId")
+    metadata: Metadata
+
+    @property
+    def stream(self) -> str:
+        return self.metadata.bridge.stream
+
+    @property
+    def offset(self) -> str:
+        return self.metadata.bridge.offset
+
+    @property
+    def interrupt(self) -> Interrupt | None:
+        return self.metadata.shared.interrupt
+
+
+class StatusUpdate(Update):
+    """A task changed state, or one of its interrupts was asked or resolved."""
+
+    status: Status
+
+    @property
+    def final(self) -> bool:
+        return self.status.state in TERMINAL_STATES
+
+
+class Artifact(Model):
+    artifact_id: str = Field(alias="artifactId")
+    name: str = Field(description="`text`, `reasoning` or `tool_call`.")
+    parts: list[Part]
+
+
+class ArtifactUpdate(Update):
+    """A piece of the agent's output. It appears in the log only."""
+
+    artifact: Artifact
+    append: bool = Field(description="False replaces the artifact that has this id.")
+    last_chunk: bool = Field(alias="lastChunk")
+
+
+class LogEntry(Model):
+    """A message on the channel, or the `update` field of the log. At most one member is set."""
+
+    status_update: StatusUpdate | None = Field(None, alias="statusUpdate")
+    artifact_update: ArtifactUpdate | None = Field(None, alias="artifactUpdate")
+
+
+class PartV03(Model):
+    kind: Literal["text"]
+    text: str
+
+
+class MessageV03(Model):
+    kind: Literal["message"]
+    message_id: str = Field(alias="messageId")
+    role: Literal["agent"]
+    parts: list[PartV03]
+
+
+class StatusV03(Model):
+    state: Literal["working", "input-required", "completed", "failed", "canceled"]
+    timestamp: datetime
+    message: MessageV03 | None = None
+
+
+class StatusUpdateV03(Update):
+    """A message on the channel under `--a2a-version 0.3`."""
+
+    kind: Literal["status-update"]
+    status: StatusV03
+    final: bool
