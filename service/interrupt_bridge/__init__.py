@@ -1,0 +1,1 @@
+"""Shows each prompt of a coding agent once, and resolves it once."""

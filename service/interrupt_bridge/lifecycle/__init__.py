@@ -1,0 +1,1 @@
+"""The rules: a function from (state, event) to (state, updates). No I/O, clock or Redis."""

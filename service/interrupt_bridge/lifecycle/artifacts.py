@@ -1,0 +1,112 @@
+"""The root agent's text, reasoning and tool calls, as artifact updates of its open task."""
+
+from typing import Any
+from zlib import crc32
+
+import msgspec
+
+from interrupt_bridge.lifecycle.details import shorten
+from interrupt_bridge.lifecycle.event import Event
+from interrupt_bridge.lifecycle.records import Chunk, Part, Piece, Session, Task, chunk_key
+from interrupt_bridge.lifecycle.state import Output, State
+from interrupt_contracts import events
+
+KINDS = {"text": "text", "reasoning": "reasoning", "tool": "tool_call"}
+MAX_TOOL_FIELD = 16 * 1024
+# Output beyond this moves out of the task's record, which every event rewrites.
+CHUNK_CHARACTERS = 512
+
+
+def message_updated(state: State, event: Event, body: events.MessageUpdated, _: object) -> None:
+    session = _session(state, event)
+    if body.info.role == "user" and session.user_message != body.info.id:
+        session.user_message = body.info.id
+        state.save_session(session, event.at)
+
+
+def part_updated(state: State, event: Event, body: events.PartUpdated, _: object) -> str | None:
+    part, session = body.part, _session(state, event)
+    kind = KINDS.get(part.type)
+    echo = part.message_id is not None and part.message_id == session.user_message
+    if kind is None or echo or session.parent or not session.task:
+        return "not_output"
+    task = state.task(session.task)
+    key = event.other_key or ""
+    known: Part = state.records[key] or Part(event.at, task.id, kind)
+    if known.task != task.id:
+        return "not_output"
+
+    if part.state:
+        # A running tool reports again for each line that it prints. Only a new status counts.
+        content, done = _tool_call(part, part.state), part.state.status in ("completed", "error")
+        length, checksum = 0, crc32(part.state.status.encode())
+        news = Piece(part.id, kind, content, False) if checksum != known.checksum else None
+    else:
+        text, done = part.text or "", "end" in (part.time or ())
+        length, checksum = len(text), crc32(text.encode())
+        news = _unsent(part.id, known, text, done)
+    state.put(key, Part(event.at, task.id, kind, length, checksum, done))
+    if news:
+        _publish(state, task, event.at, news, last=done)
+    return None
+
+
+def part_delta(state: State, event: Event, body: events.PartDelta, _: object) -> str | None:
+    key = event.other_key or ""
+    known: Part | None = state.records[key]
+    if not known or known.task != _session(state, event).task or known.done:
+        return "not_output"
+    if body.field != "text" or known.kind == "tool_call" or not body.delta:
+        return "not_output"
+    piece = Piece(body.part_id, known.kind, body.delta, append=known.length > 0)
+    known.at = event.at
+    known.length += len(body.delta)
+    known.checksum = crc32(body.delta.encode(), known.checksum)
+    state.put(key, known)
+    _publish(state, state.task(known.task), event.at, piece, last=False)
+    return None
+
+
+def _session(state: State, event: Event) -> Session:
+    return state.lineage(event.fields.runtime, event.session_id)[0]
+
+
+def _unsent(part_id: str, known: Part, text: str, done: bool) -> Piece | None:
+    """What must be published so that consumers hold `text`."""
+    if crc32(text[: known.length].encode()) != known.checksum:
+        return Piece(part_id, known.kind, text, append=False)
+    rest = text[known.length :]
+    if rest or (text and done and not known.done):
+        return Piece(part_id, known.kind, rest, append=known.length > 0)
+    return None
+
+
+def _tool_call(part: events.Part, tool: events.ToolState) -> str:
+    call: dict[str, Any] = {"callId": part.call_id, "tool": part.tool, "status": tool.status}
+    for name in ("title", "input", "output", "error"):
+        if value := getattr(tool, name):
+            text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+            call[name] = value if len(text) <= MAX_TOOL_FIELD else shorten(text, MAX_TOOL_FIELD)
+    return msgspec.json.encode(call).decode()
+
+
+def _publish(state: State, task: Task, at: int, piece: Piece, *, last: bool) -> None:
+    task.artifact_updates += 1
+    state.updates.append(Output(task, task.artifact_updates, piece, last))
+    if task.output and task.output[-1].artifact_id == piece.artifact_id:
+        *earlier, previous = task.output
+        task.output = (*earlier, merge(previous, piece))
+    else:
+        task.output += (piece,)
+    if sum(len(kept.content) for kept in task.output) > CHUNK_CHARACTERS:
+        state.put(chunk_key(task.id, task.chunks), Chunk(at, task.id, list(task.output)))
+        task.chunks += 1
+        task.output = ()
+    state.save_task(task, at)
+
+
+def merge(earlier: Piece, later: Piece) -> Piece:
+    """One piece with the effect of two consecutive pieces of an artifact."""
+    if not later.append:
+        return later
+    return Piece(later.artifact_id, later.kind, earlier.content + later.content, earlier.append)

@@ -1,0 +1,192 @@
+"""What the bridge remembers, and under which key.
+
+Records are stored as JSON arrays in field order. To stay readable by later releases, add
+fields only at the end and with a default. `at` is the time of a record's last change.
+"""
+
+from collections.abc import Iterable
+
+from msgspec import Struct, json
+
+from interrupt_contracts.events import InterruptType
+
+# A key is one letter for the kind, then its ids. Runtime names cannot hold the separator.
+SEPARATOR = "\x1f"
+
+
+def seen_key(runtime: str, event_id: str) -> str:
+    return f"e{runtime}\x1f{event_id}"
+
+
+def session_key(runtime: str, session_id: str) -> str:
+    return f"s{runtime}\x1f{session_id}"
+
+
+def request_key(runtime: str, request_id: str) -> str:
+    return f"r{runtime}\x1f{request_id}"
+
+
+def part_key(runtime: str, part_id: str) -> str:
+    return f"a{runtime}\x1f{part_id}"
+
+
+def task_key(task_id: str) -> str:
+    return f"t{task_id}"
+
+
+def page_key(task_id: str, number: int) -> str:
+    return f"p{number}\x1f{task_id}"
+
+
+def chunk_key(task_id: str, number: int) -> str:
+    return f"x{number}\x1f{task_id}"
+
+
+class Record(Struct, array_like=True, omit_defaults=True, gc=False):
+    at: int
+
+    def references(self) -> Iterable[str]:
+        """Keys of the records that the rules may reach from this one."""
+        return ()
+
+
+class Seen(Record):
+    """An event id that has been applied."""
+
+
+class Session(Record):
+    runtime: str
+    id: str
+    task: str | None = None
+    """The open task of which this session is the root."""
+    phase: str = ""
+    """`busy`, `idle`, or neither once it has asked after being idle."""
+    parent: str | None = None
+    title: str | None = None
+    directory: str | None = None
+    context: str | None = None
+    fenced: bool = False
+    """Aborted or deleted: until the next busy, an ask in this tree is void."""
+    busy: tuple[str, ...] = ()
+    """On a root: its busy subagents."""
+    adopted: tuple[str, ...] = ()
+    """On a root: open tasks that its subagents began before their parent was known."""
+    user_message: str | None = None
+
+    def references(self) -> Iterable[str]:
+        if self.task:
+            yield task_key(self.task)
+        if self.parent:
+            yield session_key(self.runtime, self.parent)
+        for subagent in self.busy:
+            yield session_key(self.runtime, subagent)
+        for task_id in self.adopted:
+            yield task_key(task_id)
+
+
+class Request(Record):
+    """A request id: pending, closed, or known only by a resolution that came first."""
+
+    phase: str
+    """`pending`, `closed` or `early`."""
+    type: InterruptType | None
+    session: str | None
+    task: str | None = None
+    resolution: str | None = None
+    detail: str | None = None
+    """A permission's reply, or the reason for expiry."""
+    answered_by: str | None = None
+
+    def references(self) -> Iterable[str]:
+        return (task_key(self.task),) if self.task and self.phase == "pending" else ()
+
+
+Waiting = dict[str, tuple[InterruptType, str]]
+"""Request id to type and session, oldest first."""
+
+
+class Page(Record):
+    """Older pending interrupts of a task, so that thousands are not rewritten for each event."""
+
+    waiting: Waiting
+
+
+class Piece(Struct, array_like=True, gc=False):
+    """Text to add to an artifact, or its new content. A tool call's content is JSON."""
+
+    artifact_id: str
+    kind: str
+    content: str
+    append: bool
+
+
+class Chunk(Record):
+    """Older output of a task. It never changes."""
+
+    task: str
+    pieces: list[Piece]
+
+
+class Part(Record):
+    """How much of one part of the agent's message has been published."""
+
+    task: str
+    kind: str
+    length: int = 0
+    checksum: int = 0
+    done: bool = False
+
+
+class Task(Record):
+    id: str
+    token: str
+    """Unique even if a producer's task id comes back after it was forgotten."""
+    runtime: str
+    provider: str
+    root: str
+    context: str
+    waiting: Waiting
+    state: str = ""
+    state_at: int = 0
+    sequence: int = 0
+    pending: int = 0
+    saw_busy: bool = False
+    ended: bool = False
+    starting: bool = False
+    """Opened by `task.started`, and so far without a sign of life."""
+    error: str | None = None
+    producer_id: str | None = None
+    """The producer's task id, if that could not be used."""
+    pages: tuple[int, ...] = ()
+    askers: tuple[str, ...] = ()
+    """Subagents that have asked since nothing was pending."""
+    output: tuple[Piece, ...] = ()
+    chunks: int = 0
+    artifact_updates: int = 0
+
+    def references(self) -> Iterable[str]:
+        if self.ended:
+            return
+        yield session_key(self.runtime, self.root)
+        for session_id in self.askers:
+            yield session_key(self.runtime, session_id)
+        for number in self.pages:
+            yield page_key(self.id, number)
+
+
+KINDS: dict[str, type[Record]] = {
+    "e": Seen,
+    "s": Session,
+    "r": Request,
+    "t": Task,
+    "p": Page,
+    "a": Part,
+    "x": Chunk,
+}
+_DECODERS = {letter: json.Decoder(kind).decode for letter, kind in KINDS.items()}
+
+encode_record = json.Encoder().encode
+
+
+def decode_record(key: str, stored: bytes) -> Record:
+    return _DECODERS[key[0]](stored)

@@ -1,0 +1,185 @@
+"""The only steps that publish a status update: a task or an interrupt begins or ends.
+
+`rules` decides when. These steps keep the promise: `end_task` closes every interrupt of the
+task before the terminal update, and `close` is the one way out of `pending`.
+"""
+
+from collections.abc import Callable
+from hashlib import blake2b
+from typing import Any
+
+from interrupt_bridge.lifecycle.event import Event
+from interrupt_bridge.lifecycle.records import (
+    Page,
+    Request,
+    Session,
+    Task,
+    page_key,
+    request_key,
+    session_key,
+    task_key,
+)
+from interrupt_bridge.lifecycle.state import State, StatusChange
+from interrupt_contracts.events import InterruptType
+
+WORKING = "working"
+INPUT_REQUIRED = "input-required"
+PAGE_SIZE = 64
+MAX_UPDATES = 1000
+
+
+class Unfinished(Exception):
+    """Enough updates for one commit. Commit them, then apply the same event again."""
+
+
+def publish(
+    state: State,
+    task: Task,
+    at: int,
+    task_state: str,
+    interrupt: dict[str, Any] | None = None,
+    message: str | None = None,
+) -> None:
+    task.sequence += 1
+    task.state = task_state
+    task.state_at = at
+    state.save_task(task, at)
+    state.updates.append(StatusChange(task, task_state, task.sequence, at, interrupt, message))
+
+
+def open_task(state: State, event: Event, root: Session, stream: str) -> Task:
+    # Derived from the entry, so that every worker and every retry picks the same id.
+    token = blake2b(f"{stream} {event.entry}".encode(), digest_size=12).hexdigest()
+    wanted = event.fields.task_id
+    free = wanted if wanted and state.records[task_key(wanted)] is None else None
+    task = Task(
+        event.at,
+        id=free or f"task_{token}",
+        token=token,
+        runtime=root.runtime,
+        provider=event.fields.provider,
+        root=root.id,
+        context=root.context or root.id,
+        waiting={},
+        producer_id=None if free else wanted,
+    )
+    state.put(task_key(task.id), task)
+    root.task = task.id
+    state.save_session(root, event.at)
+    return task
+
+
+def end_task(state: State, task: Task, at: int, outcome: str | None, reason: str) -> None:
+    """End a task. With no `outcome` it is forgotten without an update."""
+    expire(state, task, at, reason)
+    task.ended = True
+    task.error = task.error if outcome == "failed" else None
+    if outcome:
+        publish(state, task, at, outcome, message=task.error)
+    state.save_task(task, at)
+    line = state.lineage(task.runtime, task.root)
+    line[0].task = None
+    line[-1].adopted = tuple(other for other in line[-1].adopted if other != task.id)
+    state.save_session(line[0], at)
+    state.save_session(line[-1], at)
+
+
+def ask(
+    state: State,
+    task: Task,
+    event: Event,
+    request_id: str,
+    kind: InterruptType,
+    details: dict[str, Any],
+    ttl_ms: int,
+) -> None:
+    at, session_id = event.at, event.session_id
+    if len(task.waiting) >= PAGE_SIZE:
+        number = task.pages[-1] + 1 if task.pages else 0
+        state.put(page_key(task.id, number), Page(at, task.waiting))
+        task.pages += (number,)
+        task.waiting = {}
+    task.waiting[request_id] = (kind, session_id)
+    task.pending += 1
+    if session_id != task.root and session_id not in task.askers:
+        task.askers += (session_id,)
+    request = Request(at, "pending", kind, session_id, task.id)
+    state.put(request_key(task.runtime, request_id), request)
+
+    interrupt = _interrupt(state, task, request_id, request, "asked")
+    interrupt["expires_at"] = -(-(at + ttl_ms) // 1000)
+    interrupt["details"] = details
+    publish(state, task, at, INPUT_REQUIRED, interrupt)
+
+
+def close(
+    state: State,
+    task: Task,
+    at: int,
+    request_id: str,
+    resolution: str | None,
+    detail: str | None,
+    answered_by: str | None = None,
+) -> None:
+    found = task.waiting.pop(request_id, None)
+    kind, session_id = found or _unpage(state, task, at, request_id)
+    task.pending -= 1
+    request = Request(at, "closed", kind, session_id, task.id, resolution, detail, answered_by)
+    state.put(request_key(task.runtime, request_id), request)
+
+    interrupt = _interrupt(state, task, request_id, request, "resolved")
+    interrupt["resolution"] = resolution
+    if detail:
+        interrupt["reason" if resolution == "expired" else "reply"] = detail
+    if answered_by:
+        interrupt["answered_by"] = answered_by
+    if not task.pending:
+        task.askers = ()
+    publish(state, task, at, WORKING, interrupt)
+
+
+def expire(
+    state: State, task: Task, at: int, reason: str, of: Callable[[str], bool] | None = None
+) -> None:
+    """Expire a task's interrupts: all of them, or those of the sessions that `of` accepts."""
+    if not task.pending:
+        return
+    if of is not None:
+        sessions = set(filter(of, (task.root, *task.askers)))
+        if not sessions:
+            return
+    for request_id, (_, session_id) in state.waiting(task).items():
+        if of is None or session_id in sessions:
+            # One event can expire any number of interrupts; one script must stay short.
+            if len(state.updates) >= MAX_UPDATES:
+                raise Unfinished
+            close(state, task, at, request_id, "expired", reason)
+
+
+def _unpage(state: State, task: Task, at: int, request_id: str) -> tuple[InterruptType, str]:
+    for number in task.pages:
+        page = state.page(task, number)
+        if found := page.waiting.pop(request_id, None):
+            page.at = at
+            state.put(page_key(task.id, number), page if page.waiting else None)
+            if not page.waiting:
+                task.pages = tuple(other for other in task.pages if other != number)
+            return found
+    raise LookupError("a pending request is missing from its task")
+
+
+def _interrupt(
+    state: State, task: Task, request_id: str, request: Request, phase: str
+) -> dict[str, Any]:
+    interrupt: dict[str, Any] = {
+        "request_id": request_id,
+        "requestId": request_id,
+        "type": request.type,
+        "phase": phase,
+    }
+    if request.session and request.session != task.root:
+        subagent = interrupt["subagent"] = {"session_id": request.session}
+        session = state.records[session_key(task.runtime, request.session)]
+        if session and session.title:
+            subagent["title"] = session.title
+    return interrupt
