@@ -1,0 +1,1 @@
+"""The FastStream worker: it reads entries, applies the rules and commits the result."""
