@@ -1,0 +1,276 @@
+"""A reference model of the lifecycle rules: plain objects in memory, and no clock.
+
+It imports nothing from the code under test, so that a run can be checked with
+`normalize(log) == expected_updates(entries)`. It knows no retention and no deadline.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tests.support.promise import Update, check_promise, normal_form, normalize
+
+__all__ = ["check_promise", "expected_updates", "normalize"]
+
+RESOLUTIONS = {
+    "permission.replied": ("permission", "replied"),
+    "question.replied": ("question", "replied"),
+    "question.rejected": ("question", "rejected"),
+    "request.expired": (None, "expired"),
+}
+
+
+def expected_updates(entries: Iterable[Mapping[Any, Any]]) -> list[Update]:
+    """The status updates that clean stream entries give, in the form of `normalize`."""
+    model = Model()
+    for entry in entries:
+        model.apply({_text(name): _text(value) for name, value in entry.items()})
+    return normal_form(model.updates)
+
+
+class DeadLetter(Exception):
+    pass
+
+
+@dataclass(eq=False)
+class Session:
+    runtime: str
+    id: str
+    context: str | None = None
+    parent: Session | None = None
+    children: list[Session] = field(default_factory=list)
+    task: Task | None = None
+    busy: bool = False
+    stopped: bool = False
+
+    def lineage(self) -> list[Session]:
+        return [self, *(self.parent.lineage() if self.parent else [])]
+
+    def tree(self) -> Iterator[Session]:
+        yield self
+        for child in self.children:
+            yield from child.tree()
+
+
+@dataclass(eq=False)
+class Task:
+    id: object
+    root: Session
+    context: str
+    opened_with: str | None
+    pending: list[Prompt] = field(default_factory=list)
+    sequence: int = 0
+    saw_busy: bool = False
+    ignores_idle: bool = False
+    idle: bool = False
+    error: str | None = None
+    just_resolved: bool = False
+
+
+@dataclass(eq=False)
+class Prompt:
+    id: str
+    type: str
+    session: Session
+    task: Task
+
+
+class Model:
+    def __init__(self) -> None:
+        self.updates: list[Update] = []
+        self.sessions: dict[tuple[str, str], Session] = {}
+        self.prompts: dict[tuple[str, str], Prompt] = {}
+        self.early: dict[tuple[str, str], tuple[str | None, str | None, Update]] = {}
+        self.applied: set[tuple[str, str]] = set()
+        self.task_ids: set[object] = set()
+
+    def apply(self, entry: dict[str, str]) -> None:
+        event, runtime = json.loads(entry["event"]), entry.get("runtime", "default")
+        if (runtime, event.get("id")) in self.applied:
+            return
+        kind, properties = event["type"].replace(".v2.", "."), event.get("properties", {})
+        try:
+            if kind in RESOLUTIONS:
+                session = self.resolution(runtime, kind, properties)
+            else:
+                session = self.session_event(runtime, kind, properties, entry)
+        except DeadLetter:
+            return
+        if "id" in event:
+            self.applied.add((runtime, event["id"]))
+        for member in session.lineage() if session else []:
+            if member.task:
+                self.settle(member.task)
+
+    def session(self, runtime: str, name: str) -> Session:
+        if (runtime, name) not in self.sessions:
+            self.sessions[runtime, name] = Session(runtime, name)
+        return self.sessions[runtime, name]
+
+    def resolution(self, runtime: str, kind: str, properties: Update) -> Session | None:
+        (wanted_type, resolution), key = RESOLUTIONS[kind], (runtime, properties["requestID"])
+        outcome = {"resolution": resolution} | {k: properties.get(k) for k in ("reply", "reason")}
+        prompt, session_id = self.prompts.get(key), properties.get("sessionID")
+        if prompt is None:
+            self.early.setdefault(key, (wanted_type, session_id, outcome))
+            return None
+        if prompt not in prompt.task.pending:
+            return None
+        if wanted_type not in (None, prompt.type) or session_id not in (None, prompt.session.id):
+            raise DeadLetter
+        self.resolve(prompt, outcome)
+        return prompt.session
+
+    def session_event(
+        self, runtime: str, kind: str, properties: Update, entry: dict[str, str]
+    ) -> Session | None:
+        info = properties.get("info", {}) if kind.startswith("session.") else {}
+        name = properties.get("sessionID") or info.get("id")
+        if not (name := name or entry.get("context_id") or entry.get("task_id")):
+            return None
+        session, task_id = self.session(runtime, name), entry.get("task_id")
+        if kind == "session.status":
+            kind = "session." + properties["status"]["type"]
+        if kind == "session.error" and properties["error"]["name"] == "MessageAbortedError":
+            kind = "session.aborted"
+
+        if kind in ("permission.asked", "question.asked"):
+            if known := self.prompts.get((runtime, properties["id"])):
+                if known.session is not session:
+                    raise DeadLetter
+                return None
+        elif kind in ("session.created", "session.updated") and info.get("parentID"):
+            self.link(session, self.session(runtime, info["parentID"]))
+        session.context = entry.get("context_id", session.context)
+
+        match kind:
+            case "permission.asked" | "question.asked":
+                self.ask(session, properties["id"], kind.partition(".")[0], task_id)
+            case "session.busy" | "session.retry":
+                self.busy(session, task_id, properties["status"].get("message"))
+            case "task.started" if not session.parent:
+                session.stopped, before = False, session.task
+                if (task := self.task_for(session, task_id, announce=True)) is not before:
+                    task.ignores_idle = True
+            case "session.error" if session.task:
+                session.task.error = properties["error"]["data"]["message"]
+                session.task.ignores_idle = False
+            case "session.idle":
+                self.idle(session)
+            case "session.aborted" | "session.deleted":
+                self.cancel(session, deleted=kind == "session.deleted")
+            case "task.ended" if session.task and session.task.id == properties["taskID"]:
+                self.end(session.task, properties["state"], properties.get("reason"))
+        return session
+
+    def link(self, child: Session, parent: Session) -> None:
+        if child.parent:
+            return
+        if child in parent.lineage():
+            raise DeadLetter
+        child.parent = parent
+        parent.children.append(child)
+
+    def ask(self, session: Session, request: str, kind: str, task_id: str | None) -> None:
+        root, key = session.lineage()[-1], (session.runtime, request)
+        task = self.task_for(root, task_id, announce=False)
+        task.ignores_idle = False
+        if session is root:
+            task.idle = False
+        prompt = self.prompts[key] = Prompt(request, kind, session, task)
+        task.pending.append(prompt)
+        self.publish(task, "input-required", prompt, phase="asked")
+        if root.stopped:
+            self.end(task, "canceled", "canceled")
+        elif early := self.early.pop(key, None):
+            wanted_type, session_id, outcome = early
+            if wanted_type in (None, kind) and session_id in (None, session.id):
+                self.resolve(prompt, outcome)
+
+    def busy(self, session: Session, task_id: str | None, error: str | None) -> None:
+        session.busy = True
+        if not session.parent:
+            session.stopped = False
+            self.task_for(session, task_id, announce=True)
+        if task := session.task:
+            task.saw_busy, task.ignores_idle, task.idle, task.error = True, False, False, error
+
+    def idle(self, session: Session) -> None:
+        session.busy = False
+        if session.task and session.task.ignores_idle:
+            return
+        self.expire(session, [session], "turn_ended")
+        if session.task:
+            session.task.idle = True
+
+    def cancel(self, session: Session, deleted: bool) -> None:
+        tree = list(session.tree())
+        for member in tree:
+            member.busy = False
+        if not session.parent and (deleted or (session.task and session.task.saw_busy)):
+            session.stopped = True
+        self.expire(session, tree, "canceled")
+        if session.task:
+            self.end(session.task, "canceled", "canceled")
+
+    def task_for(self, root: Session, task_id: str | None, announce: bool) -> Task:
+        if root.task and task_id in (None, root.task.opened_with, root.task.id):
+            return root.task
+        if root.task:
+            self.end(root.task, "completed", "turn_ended")
+        own_id = task_id if task_id and task_id not in self.task_ids else object()
+        self.task_ids.add(own_id)
+        root.task = Task(own_id, root, root.context or root.id, task_id)
+        if announce:
+            self.publish(root.task, "working")
+        return root.task
+
+    def expire(self, top: Session, askers: list[Session], reason: str) -> None:
+        for task in [member.task for member in top.lineage() if member.task]:
+            for prompt in [prompt for prompt in task.pending if prompt.session in askers]:
+                self.resolve(prompt, {"resolution": "expired", "reason": reason})
+
+    def resolve(self, prompt: Prompt, outcome: Update) -> None:
+        prompt.task.pending.remove(prompt)
+        prompt.task.just_resolved = True
+        self.publish(prompt.task, "working", prompt, phase="resolved", **outcome)
+
+    def settle(self, task: Task) -> None:
+        if task.idle and not task.pending and not any(s.busy for s in task.root.tree()):
+            self.end(task, "completed" if task.error is None else "failed", message=task.error)
+        elif task.just_resolved and task.pending:
+            self.publish(task, "input-required")
+        task.just_resolved = False
+
+    def end(
+        self, task: Task, state: str, reason: str | None = None, message: str | None = None
+    ) -> None:
+        for prompt in list(task.pending):
+            self.resolve(prompt, {"resolution": "expired", "reason": reason})
+        self.publish(task, state, message=message)
+        task.root.task = None
+
+    def publish(self, task: Task, state: str, prompt: Prompt | None = None, **more: Any) -> None:
+        task.sequence += 1
+        if prompt:
+            subagent = None if prompt.session is task.root else prompt.session.id
+            more |= {"request_id": prompt.id, "type": prompt.type, "subagent": subagent}
+        self.updates.append(
+            {
+                "task": task.id,
+                "context": task.context,
+                "runtime": task.root.runtime,
+                "session": task.root.id,
+                "sequence": task.sequence,
+                "state": state,
+                "producer_task_id": None if task.id == task.opened_with else task.opened_with,
+                **more,
+            }
+        )
+
+
+def _text(value: str | bytes) -> str:
+    return value.decode() if isinstance(value, bytes) else value
