@@ -1,0 +1,51 @@
+# Every target sets up what it needs, in .venv/ and .tools/. `make help` lists them.
+
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+.PHONY: help run test lint schemas chaos bench setup lock clean venv venv-dev redis
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' Makefile
+	@echo
+	@echo '  ARGS="..." adds arguments to run, test, chaos, bench and lock.'
+	@echo '  PYTHON=... chooses the interpreter for a new .venv.'
+
+run: venv redis ## Start the bridge with a private Redis and play a sample; Ctrl-C ends it
+	@exec $(BIN)/interrupt-bridge up --sample $(ARGS)
+
+test: setup ## Run the tests
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: venv-dev ## Check style, formatting and types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+schemas: venv ## Regenerate the JSON Schemas and the AsyncAPI document
+	$(BIN)/python contracts/generate.py
+
+chaos: setup ## Run the long version of the fault tests
+	BRIDGE_CHAOS=long $(BIN)/python -m pytest tests/faults $(ARGS)
+
+bench: setup ## Run the benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
+
+setup: venv-dev redis ## Install all that development needs, and run nothing
+
+lock: ## Regenerate requirements*.txt from pyproject.toml; ARGS=--upgrade moves the pins
+	@sh scripts/lock.sh $(ARGS)
+
+clean: ## Remove what set-up installed in this folder, and the tools' caches
+	rm -rf .venv .tools .hypothesis .mypy_cache .pytest_cache .ruff_cache dist
+
+venv:
+	@sh scripts/setup-venv.sh runtime
+
+venv-dev:
+	@sh scripts/setup-venv.sh dev
+
+redis:
+	@sh scripts/setup-redis.sh
