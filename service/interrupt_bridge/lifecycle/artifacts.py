@@ -33,10 +33,12 @@ def part_updated(state: State, event: Event, body: events.PartUpdated, _: object
     task = state.task(session.task)
     key = event.other_key or ""
     known: Part = state.records[key] or Part(event.at, task.id, kind)
-    if known.task != task.id:
+    if known.task != task.id or known.kind != kind:
         return "not_output"
 
-    if part.state:
+    if kind == "tool_call":
+        if part.state is None:
+            return "not_output"
         # A running tool reports again for each line that it prints. Only a new status counts.
         content, done = _tool_call(part, part.state), part.state.status in ("completed", "error")
         length, checksum = 0, crc32(part.state.status.encode())

@@ -61,6 +61,8 @@ def _asked(state: State, event: Event, asked: events.Asked, policy: Policy) -> s
     root = line[-1]
     task = _task_for(state, event, root, policy)
     task.starting = False
+    if line[0].task:
+        state.task(line[0].task).starting = False
     if line[0].phase == "idle":
         _set_phase(state, line, "", event.at)
     tasks.ask(state, task, event, asked.request_id, kind, shown, policy.interrupt_ttl_ms)
@@ -123,7 +125,9 @@ def _status(state: State, event: Event, body: events.SessionStatus, policy: Poli
         return "unknown_status"
     line = _enter(state, event)
     if len(line) == 1:
-        task = _start(state, event, line[0], policy)
+        _start(state, event, line[0], policy)
+    if line[0].task:
+        task = state.task(line[0].task)
         task.saw_busy, task.starting = True, False
         task.error = None
         if status.type == "retry":
@@ -184,6 +188,9 @@ def _cancel(state: State, event: Event, *, deleted: bool) -> str | None:
 
     if session is root and (deleted or (root.task and state.task(root.task).saw_busy)):
         root.fenced = True
+    if session.phase == "busy":
+        session.phase = ""
+    state.save_session(session, event.at)
     for task in state.open_tasks(root):
         if below(task.root):
             tasks.end_task(state, task, event.at, "canceled", "canceled")
@@ -208,9 +215,12 @@ def _task_ended(state: State, event: Event, body: events.TaskEnded, policy: Poli
         outcome = outcome if task.saw_busy else None
     reason = body.reason or "turn_ended"
     task.error = details.shorten(body.message or task.error or reason, MAX_ERROR)
+    state.save_task(task, event.at)
     tasks.end_task(state, task, event.at, outcome, reason)
     if task.root == root.id:
         root.busy = ()
+        if root.phase == "busy":
+            root.phase = ""
     _settle(state, root, event.at)
     return None
 
@@ -294,19 +304,19 @@ def _set_phase(state: State, line: list[Session], phase: str, at: int) -> None:
 
 def _settle(state: State, root: Session, at: int) -> None:
     """End the tree's tasks that are over, and let those that still wait say so."""
-    waiting = False
     for task in state.open_tasks(root):
         if task.pending:
-            waiting = True
             if task.state != INPUT_REQUIRED:
                 tasks.publish(state, task, at, INPUT_REQUIRED)
-            continue
-        if task.root == root.id:
-            over = root.phase == "idle" and not root.busy and not waiting
-        else:
-            over = state.lineage(task.runtime, task.root)[0].phase == "idle"
-        if over:
+        elif _is_over(state, root, task):
             tasks.end_task(state, task, at, "failed" if task.error else "completed", "turn_ended")
+
+
+def _is_over(state: State, root: Session, task: Task) -> bool:
+    if state.lineage(task.runtime, task.root)[0].phase != "idle":
+        return False
+    active = (*root.busy, *(other.root for other in state.open_tasks(root) if other.pending))
+    return not any(state.descends(task.runtime, session, task.root) for session in active)
 
 
 RULES: dict[type[events.Properties], Callable[[State, Event, Any, Policy], str | None]] = {
