@@ -1,13 +1,14 @@
 """A reference model of the lifecycle rules: plain objects in memory, and no clock.
 
 It imports nothing from the code under test, so that a run can be checked with
-`normalize(log) == expected_updates(entries)`. It knows no retention and no deadline.
+`normalize(log) == expected_updates(entries)`. It knows no retention and no deadline, and
+`task.ended` can name a task only by its producer's id.
 """
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +21,10 @@ RESOLUTIONS = {
     "question.replied": ("question", "replied"),
     "question.rejected": ("question", "rejected"),
     "request.expired": (None, "expired"),
+}
+SESSION_EVENTS = {
+    *("permission.asked", "question.asked", "task.started", "task.ended"),
+    *(f"session.{name}" for name in ("created", "updated", "deleted", "status", "idle", "error")),
 }
 
 
@@ -41,18 +46,21 @@ class Session:
     id: str
     context: str | None = None
     parent: Session | None = None
-    children: list[Session] = field(default_factory=list)
+    descendants: list[Session] = field(default_factory=list)
     task: Task | None = None
     busy: bool = False
+    idle: bool = False
     stopped: bool = False
 
     def lineage(self) -> list[Session]:
         return [self, *(self.parent.lineage() if self.parent else [])]
 
-    def tree(self) -> Iterator[Session]:
-        yield self
-        for child in self.children:
-            yield from child.tree()
+    def tree(self) -> list[Session]:
+        return [*self.descendants, self]
+
+    def tasks(self) -> list[Task]:
+        """Open tasks. A subagent has one only if it began it before its parent was known."""
+        return [member.task for member in self.tree() if member.task]
 
 
 @dataclass(eq=False)
@@ -65,7 +73,6 @@ class Task:
     sequence: int = 0
     saw_busy: bool = False
     ignores_idle: bool = False
-    idle: bool = False
     error: str | None = None
     just_resolved: bool = False
 
@@ -101,9 +108,8 @@ class Model:
             return
         if "id" in event:
             self.applied.add((runtime, event["id"]))
-        for member in session.lineage() if session else []:
-            if member.task:
-                self.settle(member.task)
+        for task in session.lineage()[-1].tasks() if session else []:
+            self.settle(task)
 
     def session(self, runtime: str, name: str) -> Session:
         if (runtime, name) not in self.sessions:
@@ -127,7 +133,9 @@ class Model:
     def session_event(
         self, runtime: str, kind: str, properties: Update, entry: dict[str, str]
     ) -> Session | None:
-        info = properties.get("info", {}) if kind.startswith("session.") else {}
+        if kind not in SESSION_EVENTS:
+            return None
+        info = properties.get("info", {})
         name = properties.get("sessionID") or info.get("id")
         if not (name := name or entry.get("context_id") or entry.get("task_id")):
             return None
@@ -139,12 +147,14 @@ class Model:
 
         if kind in ("permission.asked", "question.asked"):
             if known := self.prompts.get((runtime, properties["id"])):
-                if known.session is not session:
+                if known.session is not session or not kind.startswith(known.type):
                     raise DeadLetter
                 return None
         elif kind in ("session.created", "session.updated") and info.get("parentID"):
             self.link(session, self.session(runtime, info["parentID"]))
-        session.context = entry.get("context_id", session.context)
+        root = session.lineage()[-1]
+        if kind != "task.ended" and (session is root or not root.context):
+            root.context = entry.get("context_id", root.context)
 
         match kind:
             case "permission.asked" | "question.asked":
@@ -154,7 +164,7 @@ class Model:
             case "task.started" if not session.parent:
                 session.stopped, before = False, session.task
                 if (task := self.task_for(session, task_id, announce=True)) is not before:
-                    task.ignores_idle = True
+                    task.ignores_idle, session.idle, session.busy = True, False, False
             case "session.error" if session.task:
                 session.task.error = properties["error"]["data"]["message"]
                 session.task.ignores_idle = False
@@ -162,9 +172,17 @@ class Model:
                 self.idle(session)
             case "session.aborted" | "session.deleted":
                 self.cancel(session, deleted=kind == "session.deleted")
-            case "task.ended" if session.task and session.task.id == properties["taskID"]:
-                self.end(session.task, properties["state"], properties.get("reason"))
+            case "task.ended":
+                self.ended(root, properties)
         return session
+
+    def ended(self, root: Session, properties: Update) -> None:
+        for task in [t for t in root.tasks() if t.opened_with == properties["taskID"]][:1]:
+            state, reason = properties["state"], properties.get("reason", "turn_ended")
+            message = properties.get("message") or task.error or reason
+            self.end(task, state, reason, message if state == "failed" else None)
+            for member in root.tree() if task.root is root else []:
+                member.busy = False
 
     def link(self, child: Session, parent: Session) -> None:
         if child.parent:
@@ -172,14 +190,15 @@ class Model:
         if child in parent.lineage():
             raise DeadLetter
         child.parent = parent
-        parent.children.append(child)
+        for ancestor in parent.lineage():
+            ancestor.descendants += child.tree()
 
     def ask(self, session: Session, request: str, kind: str, task_id: str | None) -> None:
         root, key = session.lineage()[-1], (session.runtime, request)
         task = self.task_for(root, task_id, announce=False)
-        task.ignores_idle = False
-        if session is root:
-            task.idle = False
+        task.ignores_idle = session.idle = False
+        if session.task:
+            session.task.ignores_idle = False
         prompt = self.prompts[key] = Prompt(request, kind, session, task)
         task.pending.append(prompt)
         self.publish(task, "input-required", prompt, phase="asked")
@@ -191,30 +210,30 @@ class Model:
                 self.resolve(prompt, outcome)
 
     def busy(self, session: Session, task_id: str | None, error: str | None) -> None:
-        session.busy = True
+        session.busy, session.idle = True, False
         if not session.parent:
             session.stopped = False
             self.task_for(session, task_id, announce=True)
         if task := session.task:
-            task.saw_busy, task.ignores_idle, task.idle, task.error = True, False, False, error
+            task.saw_busy, task.ignores_idle, task.error = True, False, error
 
     def idle(self, session: Session) -> None:
-        session.busy = False
         if session.task and session.task.ignores_idle:
             return
-        self.expire(session, [session], "turn_ended")
-        if session.task:
-            session.task.idle = True
+        session.busy, session.idle = False, True
+        for task in session.lineage()[-1].tasks():
+            self.expire(task, [session], "turn_ended")
 
     def cancel(self, session: Session, deleted: bool) -> None:
-        tree = list(session.tree())
+        tree = session.tree()
         for member in tree:
             member.busy = False
         if not session.parent and (deleted or (session.task and session.task.saw_busy)):
             session.stopped = True
-        self.expire(session, tree, "canceled")
-        if session.task:
-            self.end(session.task, "canceled", "canceled")
+        for task in session.lineage()[-1].tasks():
+            self.expire(task, tree, "canceled")
+            if task.root in tree:
+                self.end(task, "canceled", "canceled")
 
     def task_for(self, root: Session, task_id: str | None, announce: bool) -> Task:
         if root.task and task_id in (None, root.task.opened_with, root.task.id):
@@ -228,10 +247,9 @@ class Model:
             self.publish(root.task, "working")
         return root.task
 
-    def expire(self, top: Session, askers: list[Session], reason: str) -> None:
-        for task in [member.task for member in top.lineage() if member.task]:
-            for prompt in [prompt for prompt in task.pending if prompt.session in askers]:
-                self.resolve(prompt, {"resolution": "expired", "reason": reason})
+    def expire(self, task: Task, askers: list[Session], reason: str) -> None:
+        for prompt in [prompt for prompt in task.pending if prompt.session in askers]:
+            self.resolve(prompt, {"resolution": "expired", "reason": reason})
 
     def resolve(self, prompt: Prompt, outcome: Update) -> None:
         prompt.task.pending.remove(prompt)
@@ -239,7 +257,9 @@ class Model:
         self.publish(prompt.task, "working", prompt, phase="resolved", **outcome)
 
     def settle(self, task: Task) -> None:
-        if task.idle and not task.pending and not any(s.busy for s in task.root.tree()):
+        root = task.root
+        waits = any(other.pending for other in root.tasks()) or any(s.busy for s in root.tree())
+        if root.idle and not waits:
             self.end(task, "completed" if task.error is None else "failed", message=task.error)
         elif task.just_resolved and task.pending:
             self.publish(task, "input-required")

@@ -1,0 +1,98 @@
+"""What may be forgotten, and tasks too large for one record or one commit."""
+
+import pytest
+
+from interrupt_bridge.lifecycle import records, retention, tasks
+from interrupt_bridge.lifecycle.state import State
+from tests.rules.harness import DAY, Bridge, lines, run
+from tests.support import events as e
+from tests.support.model import check_promise, expected_updates, normalize
+from tests.support.workload import workload
+
+LONG_TEXT = e.part("p", "text", "m", text="x" * 1000)
+
+
+def forget(bridge: Bridge, after: int = 2 * DAY) -> set[str]:
+    """Let time pass, drop what may go, and return the kinds of record that are left."""
+    bridge.now += after
+    horizon = bridge.now - DAY
+    for key in list(bridge.store):
+        record = bridge.record(key)
+        state = bridge.load(State(), [key, *retention.depends_on(record)])
+        if record.at < horizon and not retention.still_needed(state, record, horizon):
+            del bridge.store[key]
+    return {records.KINDS[key[0]].__name__ for key in bridge.store}
+
+
+def test_nothing_is_left_of_finished_work() -> None:
+    bridge = run(workload(0, 500))
+    for key in [key for key in bridge.store if key.startswith("s")]:
+        session = bridge.record(key)
+        bridge.batch([e.entry(e.deleted(session.id), runtime=session.runtime)])
+    bridge.send(e.busy(), LONG_TEXT, e.idle(), e.replied("never asked"))
+    assert forget(bridge) == set()
+
+
+def test_pending_prompts_outlive_the_window_with_their_routes() -> None:
+    bridge = Bridge(e.busy(), e.created("child", e.ROOT), e.created("grandchild", "child"))
+    bridge.batch(e.entry(e.asked(f"r{n}", "grandchild")) for n in range(100))
+    assert forget(bridge) == {"Session", "Task", "Request", "Page"}
+    assert bridge.send(e.replied("r0"))[0] == "working resolved r0 replied once"
+    assert len(bridge.send(e.abort("child"))) == 99
+
+
+def test_a_closed_id_is_forgotten_although_its_task_is_open() -> None:
+    assert forget(Bridge(e.with_id("evt", e.asked("r")), e.replied("r"))) == {"Session", "Task"}
+
+
+def test_output_stays_as_long_as_its_task() -> None:
+    bridge = Bridge(e.busy(), LONG_TEXT)
+    assert "Chunk" in forget(bridge)
+    bridge.send(e.idle())
+    assert forget(bridge, after=DAY // 2) >= {"Chunk", "Task"}
+    assert forget(bridge) == set()
+
+
+def test_a_link_in_use_is_not_forgotten() -> None:
+    bridge = Bridge(e.created("child", e.ROOT), e.created("grandchild", "child"))
+    for _ in range(4):
+        forget(bridge, after=DAY // 2)
+        bridge.send(e.idle("grandchild"))
+    bridge.send(e.asked("r", "grandchild"))
+    assert bridge.updates[0]["contextId"] == e.ROOT
+
+
+@pytest.mark.parametrize(
+    ("history", "abandoned"),
+    [([e.busy()], True), ([e.asked("r")], False), ([e.busy(), e.idle()], False)],
+)
+def test_only_an_open_task_without_prompts_can_be_abandoned(
+    history: list[e.Event], abandoned: bool
+) -> None:
+    bridge = Bridge(*history)
+    found = [key for key in bridge.store if retention.abandoned(bridge.record(key))]
+    assert found == ([records.task_key(bridge.task_ids[0])] if abandoned else [])
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        e.entry(e.with_id("evt", e.idle())),
+        e.entry(e.abort()),
+        e.entry(e.ended("t1")),
+        e.entry(e.asked("next"), task_id="t2"),
+    ],
+    ids=["idle", "abort", "task.ended", "new task"],
+)
+def test_thousands_of_prompts_expire_in_order_over_several_commits(ending: e.Entry) -> None:
+    asks = [e.entry(e.asked(f"r{n}"), task_id="t1") for n in range(2500)]
+    replies = [e.entry(e.replied(f"r{n}")) for n in (*range(64, 128), 0, 2499)]
+    bridge = run(asks + replies, batch_size=500)
+    assert max(map(len, bridge.store.values())) < 4096
+
+    bridge.batch([ending])
+    check_promise(bridge.log)
+    assert normalize(bridge.log) == expected_updates([*asks, *replies, ending])
+    assert sum(" expired " in line for line in lines(bridge.log)) == 2500 - len(replies)
+    assert max(bridge.commit_sizes) == tasks.MAX_UPDATES
+    assert not [key for key in bridge.store if records.KINDS[key[0]] is records.Page]
