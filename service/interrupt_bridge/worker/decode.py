@@ -11,11 +11,13 @@ from pydantic import ValidationError
 from interrupt_bridge.lifecycle import records
 from interrupt_bridge.lifecycle.details import MAX_DIFF_BYTES
 from interrupt_bridge.lifecycle.event import Event, Unusable
+from interrupt_bridge.store.dead_letters import MAX_ENTRY_BYTES
 from interrupt_bridge.worker.envelope import Envelope, unwrap
 from interrupt_contracts import events
 from interrupt_contracts.events import MAX_ID_LENGTH, EntryFields, Properties
 
-MAX_ENTRY_BYTES = 8 * 1024 * 1024
+# The end of the year 9999. A producer that makes up its entry ids can exceed any timestamp.
+LAST_INSTANT = 253_402_300_799_999
 TOO_LARGE = "event: larger than 8 MiB"
 
 _VALIDATORS: dict[str, Callable[[str | bytes], Properties]] = {
@@ -47,7 +49,7 @@ def decode(entry: str, fields: dict[bytes, bytes]) -> Event | None:
         return None
 
     extra = _NO_FIELDS if len(fields) == 1 else _entry_fields(*map(fields.get, _FIELD_NAMES))
-    at = int(entry.partition("-")[0])
+    at = min(int(entry.partition("-")[0]), LAST_INSTANT)
     event = Event(envelope.type, properties, extra, entry, at, extra.directory)
     if envelope.id is not None and envelope.id != "":
         event.seen_key = records.seen_key(extra.runtime, _event_id(envelope.id))

@@ -1,0 +1,89 @@
+"""What every long-running command shares: an HTTP server with health routes."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Protocol
+
+import uvicorn
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    ProcessCollector,
+    generate_latest,
+)
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from interrupt_bridge.errors import SettingError
+
+log = logging.getLogger(__name__)
+
+
+class Component(Protocol):
+    async def run(self) -> None:
+        """Work until cancelled."""
+
+    def problems(self) -> list[str]:
+        """Why it cannot make progress. Empty when it is ready."""
+
+    async def observe(self) -> None:
+        """Bring its gauges up to date."""
+
+
+def new_registry() -> CollectorRegistry:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    return registry
+
+
+def health_routes(components: Sequence[Component], registry: CollectorRegistry) -> list[Route]:
+    async def healthz(_: Request) -> Response:
+        return JSONResponse({"alive": True})
+
+    async def readyz(_: Request) -> Response:
+        problems = [problem for component in components for problem in component.problems()]
+        return JSONResponse({"ready": not problems, "problems": problems}, 503 if problems else 200)
+
+    async def metrics(_: Request) -> Response:
+        # Counters matter most when Redis is away, so the gauges may stay as they were.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(2):
+                await asyncio.gather(*(component.observe() for component in components))
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    return [Route("/healthz", healthz), Route("/readyz", readyz), Route("/metrics", metrics)]
+
+
+def listen(host: str, port: int, flag: str = "--http-port") -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (")[0]
+        raise SettingError(
+            f"cannot listen on {host}:{port} (--http-host, {flag}): {cause}"
+        ) from None
+    log.info("listening", extra={"host": host, "port": listener.getsockname()[1]})
+    return listener
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # `until_signalled` has them.
+
+    async def main_loop(self) -> None:
+        # Uvicorn's own loop wakes ten times a second, which is most of an idle worker's work.
+        while not await self.on_tick(0):
+            await asyncio.sleep(1)
+
+
+async def serve_http(app: ASGIApp, listener: socket.socket) -> None:
+    config = uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", ws="none")
+    with listener:
+        await _Server(config).serve([listener])

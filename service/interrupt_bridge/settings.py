@@ -1,0 +1,105 @@
+"""Settings. Each field is both a flag (`--redis-url`) and a variable (`BRIDGE_REDIS_URL`)."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from interrupt_bridge.errors import SettingError
+from interrupt_bridge.local_redis import running_url
+from interrupt_bridge.store.keys import prefix
+
+DEFAULT_REDIS_URL = "redis://localhost:6379"
+DAY = 86400
+LOG_LEVEL = "The least severe log lines to write."
+
+Seconds = Annotated[float, Field(gt=0, le=3650 * DAY)]
+Port = Annotated[int, Field(ge=0, le=65535)]
+LogLevel = Literal["debug", "info", "warning", "error"]
+Names = Annotated[list[str], NoDecode]
+
+
+def _state_home() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state") / "interrupt-bridge"
+
+
+def split_commas(value: object) -> object:
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="BRIDGE_", env_ignore_empty=True)
+
+
+class RedisSettings(Settings):
+    redis_url: SecretStr | None = Field(
+        None,
+        description="redis://, rediss:// or redis+sentinel://host:port,host:port/master. A Cluster"
+        f" is detected. Default: the private Redis of a running `up`, else {DEFAULT_REDIS_URL}.",
+    )
+    stream: Names = Field(["runtime-events"], min_length=1, description="A stream of events.")
+    state_dir: Path = Field(
+        default_factory=_state_home,
+        description="Where `up` keeps its private Redis. Default: ~/.local/state/interrupt-bridge.",
+    )
+
+    _split = field_validator("stream", mode="before")(split_commas)
+
+    @field_validator("stream")
+    @classmethod
+    def _usable(cls, names: list[str]) -> list[str]:
+        if len({prefix(name) for name in names}) < len(set(names)):
+            raise ValueError("two of these streams would share their keys")
+        return list(dict.fromkeys(names))
+
+    def url(self) -> str:
+        if self.redis_url:
+            return self.redis_url.get_secret_value()
+        return running_url(self.state_dir) or DEFAULT_REDIS_URL
+
+
+class ServiceSettings(RedisSettings):
+    http_host: str = Field("127.0.0.1", description="Where to serve HTTP.")
+    http_port: Port = Field(8080, description="The port of /healthz, /readyz and /metrics.")
+    log_level: LogLevel = Field("info", description=LOG_LEVEL)
+
+
+class WorkerSettings(ServiceSettings):
+    channel: str = Field(
+        "a2a-status-updates", min_length=1, description="Where status updates are published."
+    )
+    a2a_version: Literal["1.0", "0.3"] = Field(
+        "1.0", description="The shape of updates on the channel. The log always holds 1.0."
+    )
+    interrupt_ttl: Seconds = Field(DAY, description="How long a prompt may wait.")
+    dedup_window: Seconds = Field(
+        DAY, description="How long closed requests, ended tasks and event ids are remembered."
+    )
+    log_retention: Seconds = Field(DAY, description="How long updates stay in the log.")
+    input_retention: Seconds = Field(
+        3600, description="How long events that every group has read stay in the stream."
+    )
+    dead_retention: Seconds = Field(7 * DAY, description="How long dead letters are kept.")
+
+
+class UpSettings(WorkerSettings):
+    log_level: LogLevel = Field("warning", description=LOG_LEVEL)
+
+
+AnySettings = TypeVar("AnySettings", bound=Settings)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def load(model: type[AnySettings], **given: Any) -> AnySettings:
+    """Build settings from the values given, then the environment, then the defaults."""
+    try:
+        return model(**{name: value for name, value in given.items() if value not in (None, ())})
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        name, problem = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
+        raise SettingError(f"{flag(name)} (BRIDGE_{name.upper()}): {problem}") from None

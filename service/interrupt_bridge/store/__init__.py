@@ -1,0 +1,1 @@
+"""Everything that the bridge keeps in Redis: the keys, and the scripts that change them."""

@@ -1,0 +1,70 @@
+"""The keys of one stream. All hash to the stream's slot, so one script can use them on Cluster."""
+
+import re
+
+from interrupt_bridge.errors import NewerFormat
+
+FORMAT = 1
+GROUP = "interrupt-bridge"
+# Keeps a hash or sorted set from vanishing when empty: a missing key stalls a slot migration.
+PLACEHOLDER = ""
+
+
+def prefix(stream: str) -> str:
+    if re.fullmatch(r"[^{}]+", stream):
+        return f"{{{stream}}}:"
+    if re.fullmatch(r"[^{}]*\{[^{}]+\}[^{}]*", stream):
+        return f"{stream}:"
+    raise ValueError(f"{stream!r} is empty, or has braces that are not one hash tag")
+
+
+class Keys:
+    """docs/architecture.md says what each key holds."""
+
+    def __init__(self, stream: str) -> None:
+        self.prefix = start = prefix(stream)
+        self.input = stream
+        self.log = start + "updates"
+        self.dead = start + "dead"
+        self.journal = start + "journal"
+        self.meta = start + "meta"
+        self.state = start + "state"
+        self.pending = start + "pending"
+        self.tasks = start + "tasks"
+        self.open = start + "open"
+        self.runtimes = start + "runtimes"
+        self.workers = start + "workers"
+        self.types = {
+            **dict.fromkeys((self.input, self.log, self.dead, self.journal), "stream"),
+            **dict.fromkeys((self.meta, self.state), "hash"),
+            **dict.fromkeys(
+                (self.pending, self.tasks, self.open, self.runtimes, self.workers), "zset"
+            ),
+        }
+
+
+# Fields of the state hash that the rules never read. They sit beside a request's record.
+
+
+def asked_field(request_key: str) -> str:
+    """The asked update of a pending request."""
+    return "d" + request_key[1:]
+
+
+def claim_field(request_key: str) -> str:
+    """Who closes a request: an answer or the deadline."""
+    return "c" + request_key[1:]
+
+
+def check_format(stream: str, stored: bytes | None) -> None:
+    if stored is not None and stored != str(FORMAT).encode():
+        raise NewerFormat(
+            f"the state of stream {stream!r} has format {stored.decode(errors='replace')!r}, and"
+            f" this release reads format {FORMAT}: upgrade interrupt-bridge"
+        )
+
+
+def position(entry_id: str) -> tuple[int, int]:
+    """A stream id in a form that can be compared."""
+    milliseconds, _, number = entry_id.partition("-")
+    return int(milliseconds), int(number or 0)

@@ -1,0 +1,51 @@
+-- Helpers that every script begins with.
+
+local function now_ms()
+  local time = redis.call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+-- Lua would print a large number in exponent form.
+local function digits(number)
+  return string.format('%.0f', number)
+end
+
+-- Whether stream id `a` comes before `b`.
+local function before(a, b)
+  local a_ms, a_n = string.match(a, '(%d+)-(%d+)')
+  local b_ms, b_n = string.match(b, '(%d+)-(%d+)')
+  if a_ms ~= b_ms then return tonumber(a_ms) < tonumber(b_ms) end
+  return tonumber(a_n) < tonumber(b_n)
+end
+
+local function as_map(list)
+  local map = {}
+  for i = 1, #list, 2 do map[list[i]] = list[i + 1] end
+  return map
+end
+
+-- `unpack` fails near 8,000 values. The step is even, so pairs stay together.
+local function call_with_all(command, key, values)
+  for i = 1, #values, 2000 do
+    redis.call(command, key, unpack(values, i, math.min(i + 1999, #values)))
+  end
+end
+
+-- An error for the first of KEYS that exists with another type than `types` gives for it.
+local function wrong_type(types)
+  for i, wanted in ipairs(types) do
+    local actual = redis.call('TYPE', KEYS[i]).ok
+    if actual ~= wanted and actual ~= 'none' then
+      return redis.error_reply('WRONGTYPE key ' .. KEYS[i] .. ' is a ' .. actual .. ', not a ' .. wanted)
+    end
+  end
+end
+
+-- An error for the first of these commands that the ACL forbids.
+local function forbidden(commands)
+  for _, command in ipairs(commands) do
+    if not redis.acl_check_cmd(unpack(command)) then
+      return redis.error_reply('NOPERM this user may not run ' .. command[1])
+    end
+  end
+end

@@ -1,0 +1,81 @@
+#!lua
+-- Creates whatever is missing, notices what happened to the input, and records a heartbeat.
+-- Like a commit, it is refused when Redis is out of memory or read-only: it tests readiness.
+--
+-- KEYS: input, log, dead, journal, meta, state, pending, tasks, open, runtimes, workers, and any
+--   other key that must exist
+-- ARGV: format, group, worker, a fresh revision, then the type of each key
+-- Returns: {'ready', entries lost, 1 if the input was re-created}, or {'format', stored format}
+local input, log, meta, workers = KEYS[1], KEYS[2], KEYS[5], KEYS[11]
+local format, group, worker, fresh_revision = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
+local types = {unpack(ARGV, 5)}
+
+local problem = wrong_type(types)
+if problem then return problem end
+local stored = redis.call('HGET', meta, 'format')
+if stored and stored ~= format then return {'format', stored} end
+
+for i, key in ipairs(KEYS) do
+  if redis.call('EXISTS', key) == 0 then
+    if types[i] == 'stream' then
+      redis.call('XGROUP', 'CREATE', key, group, '0', 'MKSTREAM')
+      redis.call('XGROUP', 'DESTROY', key, group)
+    elseif types[i] == 'hash' then
+      redis.call('HSET', key, '', '')
+    else
+      redis.call('ZADD', key, '-inf', '')
+    end
+  end
+end
+
+local stream = as_map(redis.call('XINFO', 'STREAM', input))
+local added, length, last = stream['entries-added'], stream['length'], stream['last-generated-id']
+if not stored then
+  local offset = as_map(redis.call('XINFO', 'STREAM', log))['last-generated-id']
+  redis.call('HSET', meta, 'format', format, 'cursor', '0-0', 'offset', offset,
+    'revision', fresh_revision, 'consumed', digits(added - length))
+end
+local cursor, consumed = unpack(redis.call('HMGET', meta, 'cursor', 'consumed'))
+consumed = tonumber(consumed)
+
+local recreated = added < consumed or before(last, cursor)
+if recreated then
+  -- Its entries are all new, even those whose ids are below the cursor.
+  if length > 0 then
+    cursor = '0-0'
+  elseif before(last, cursor) then
+    redis.call('XSETID', input, cursor)
+  end
+  consumed = added - length
+  redis.call('HSET', meta, 'cursor', cursor, 'consumed', digits(consumed), 'revision', fresh_revision)
+end
+
+-- The number of unread entries is known when it is all of them, or none.
+local lost, first = 0, stream['first-entry']
+if not first or before(cursor, first[1]) then
+  lost = added - consumed - length
+elseif cursor == last then
+  lost = added - consumed
+end
+if lost > 0 then
+  redis.call('HINCRBY', meta, 'consumed', digits(lost))
+  redis.call('HINCRBY', meta, 'lost', digits(lost))
+end
+
+local created = redis.pcall('XGROUP', 'CREATE', input, group, cursor)
+if created.err and not string.find(created.err, 'BUSYGROUP') then return created end
+for _, entry in ipairs(redis.call('XPENDING', input, group, '-', cursor, 1000)) do
+  redis.call('XACK', input, group, entry[1])
+end
+
+-- A consumer that is deleted by mistake loses nothing: the cursor decides what is applied.
+local now = now_ms()
+redis.call('ZADD', workers, digits(now), worker)
+redis.call('ZREMRANGEBYSCORE', workers, 0, digits(now - 10000))
+for _, consumer in ipairs(redis.call('XINFO', 'CONSUMERS', input, group)) do
+  local name = as_map(consumer).name
+  if not redis.call('ZSCORE', workers, name) then
+    redis.call('XGROUP', 'DELCONSUMER', input, group, name)
+  end
+end
+return {'ready', math.max(lost, 0), recreated and 1 or 0}

@@ -1,0 +1,46 @@
+#!lua flags=allow-oom
+-- Removes a bounded part of what has outlived its retention.
+--
+-- KEYS: input, log, dead, meta, runtimes
+-- ARGV: group, then the retention in ms of the input, the log, the dead letters and the state
+-- Returns: 1 if more may be left
+local input, log, dead, meta, runtimes = unpack(KEYS)
+local group, now = ARGV[1], now_ms()
+
+local function older_than(retention)
+  return digits(math.max(now - retention, 0)) .. '-0'
+end
+
+local function following(id)
+  local ms, n = string.match(id, '(%d+)-(%d+)')
+  return ms .. '-' .. digits(n + 1)
+end
+
+-- Only approximate trimming takes a limit. It leaves part of one node, for an exact trim.
+local function trim(key, keep_from)
+  if redis.call('XTRIM', key, 'MINID', '~', keep_from, 'LIMIT', 1000) > 0 then return 1 end
+  redis.call('XTRIM', key, 'MINID', keep_from)
+  return 0
+end
+
+local more = math.max(trim(log, older_than(ARGV[3])), trim(dead, older_than(ARGV[4])))
+redis.call('ZREMRANGEBYSCORE', runtimes, 0, digits(now - ARGV[5]))
+
+local cursor = redis.call('HGET', meta, 'cursor')
+if not cursor or redis.call('EXISTS', input) == 0 then return more end
+local keep_from, ours = older_than(ARGV[2]), false
+local function keep(id)
+  if before(id, keep_from) then keep_from = id end
+end
+keep(following(cursor))
+for _, found in ipairs(redis.call('XINFO', 'GROUPS', input)) do
+  local other = as_map(found)
+  if other.name == group then
+    ours = true
+  else
+    keep(following(other['last-delivered-id']))
+    if other.pending > 0 then keep(redis.call('XPENDING', input, other.name)[2]) end
+  end
+end
+-- Without our group the stream may be a new one, to which the cursor does not apply.
+return ours and math.max(more, trim(input, keep_from)) or more

@@ -1,0 +1,130 @@
+"""The consumers' and operators' side of a stream's keys."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from interrupt_bridge.errors import RedisUnavailable
+from interrupt_bridge.lifecycle.records import Record, decode_record
+from interrupt_bridge.store import dead_letters
+from interrupt_bridge.store.connection import Connection, Script
+from interrupt_bridge.store.dead_letters import DeadLetter
+from interrupt_bridge.store.keys import Keys, asked_field, check_format
+from interrupt_bridge.store.writer import pairs
+
+PAGE = 200
+
+_INSPECT, _RETRY = Script("inspect"), Script("retry")
+
+
+@dataclass(frozen=True)
+class StreamStatus:
+    stream: str
+    lag: int
+    """Entries that have yet to be applied."""
+    lost: int
+    """Entries that were removed before they were applied."""
+    pending: int
+    oldest_pending_seconds: float
+    open_tasks: int
+    dead_letters: int
+    workers: list[str]
+    offset: str
+
+
+class Reader:
+    def __init__(self, connection: Connection, stream: str) -> None:
+        self.connection = connection
+        self.stream = stream
+        self.keys = Keys(stream)
+
+    async def fields(self, names: Sequence[str]) -> list[bytes | None]:
+        """Fields of the state hash, all read at one instant."""
+        if not names:
+            return []
+        values: list[bytes | None] = await self.connection.call("HMGET", self.keys.state, *names)
+        return values
+
+    async def records(self, keys: Sequence[str]) -> list[Any]:
+        values = await self.fields(keys)
+        found: list[Record | None] = [
+            None if value is None else decode_record(key, value)
+            for key, value in zip(keys, values, strict=True)
+        ]
+        return found
+
+    async def check_format(self) -> None:
+        check_format(self.stream, await self.connection.call("HGET", self.keys.meta, "format"))
+
+    async def last_offset(self) -> str:
+        """The offset of the last update ever logged, even if it has been trimmed."""
+        try:
+            info = await self.connection.call("XINFO STREAM", self.keys.log)
+        except RedisUnavailable as error:
+            if "no such key" in str(error):
+                return "0-0"
+            raise
+        return str(info["last-generated-id"].decode())
+
+    async def pages(self, key: str, *, newest_first: bool = False) -> AsyncIterator[list[str]]:
+        """The members of a sorted set. One that keeps its score is neither missed nor repeated."""
+        command = "ZREVRANGEBYSCORE" if newest_first else "ZRANGEBYSCORE"
+        start, end = ("+inf", "0") if newest_first else ("0", "+inf")
+        while True:
+            page = await self.connection.call(
+                command, key, start, end, "WITHSCORES", "LIMIT", 0, PAGE
+            )
+            members, scores = page[::2], page[1::2]
+            if len(members) == PAGE:
+                # The page may end among members with equal scores, so take all of those.
+                last = scores[-1]
+                members = members[: scores.index(last)]
+                members += await self.connection.call(command, key, last, last)
+                start = "(" + last.decode()
+            yield [member.decode() for member in members]
+            if len(scores) < PAGE:
+                return
+
+    async def asked_updates(self) -> AsyncIterator[bytes]:
+        """The asked update of each pending request, earliest deadline first."""
+        async for keys in self.pages(self.keys.pending):
+            for update in filter(None, await self.fields([asked_field(key) for key in keys])):
+                yield update
+
+    async def status(self) -> StreamStatus:
+        k = self.keys
+        now, flat, added, dead, pending, tasks, oldest, workers = await self.connection.run(
+            _INSPECT, (k.input, k.dead, k.meta, k.pending, k.open, k.workers)
+        )
+        meta = pairs(flat)
+        check_format(self.stream, meta.get(b"format"))
+        request = (await self.records([oldest.decode()]))[0] if oldest else None
+        return StreamStatus(
+            stream=self.stream,
+            lag=max(added - int(meta.get(b"consumed", 0)), 0),
+            lost=int(meta.get(b"lost", 0)),
+            pending=pending,
+            oldest_pending_seconds=max(now - request.at, 0) / 1000 if request else 0,
+            open_tasks=tasks,
+            dead_letters=dead,
+            workers=sorted(worker.decode() for worker in workers),
+            offset=meta.get(b"offset", b"0-0").decode(),
+        )
+
+    async def dead_letters(self) -> AsyncIterator[DeadLetter]:
+        """The dead letters there are now, oldest first. One that dies again is not revisited."""
+        key, start = self.keys.dead, "-"
+        newest = await self.connection.call("XREVRANGE", key, "+", "-", "COUNT", 1)
+        while newest and (
+            page := await self.connection.call("XRANGE", key, start, newest[0][0], "COUNT", 16)
+        ):
+            for letter_id, fields in page:
+                yield dead_letters.from_fields(letter_id, fields)
+            start = "(" + page[-1][0].decode()
+
+    async def retry(self, letter: DeadLetter) -> bool:
+        """Move a dead letter back to the input. False if it is gone."""
+        fields = chain.from_iterable(letter.fields.items())
+        keys = self.keys.input, self.keys.dead
+        return bool(await self.connection.run(_RETRY, keys, letter.id, *fields))

@@ -1,0 +1,150 @@
+"""The worker's side of a stream's keys: one typed method for each script."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import msgspec
+
+from interrupt_bridge.errors import RedisUnavailable
+from interrupt_bridge.store.commit import Commit, Head, new_revision, pack
+from interrupt_bridge.store.connection import Connection, Script
+from interrupt_bridge.store.keys import FORMAT, GROUP, Keys, check_format, claim_field, position
+
+BATCH_ENTRIES = 500
+BATCH_BYTES = 1024 * 1024
+JOURNAL_BYTES = 64 * 1024
+CLAIM_MS = 60_000
+
+_READ, _COMMIT, _PREPARE = Script("read"), Script("commit"), Script("prepare")
+_TRIM, _FORGET, _EXPIRE = Script("trim"), Script("forget"), Script("expire")
+
+Entry = tuple[str, dict[bytes, bytes]]
+
+
+class Conflict(Exception):
+    """The state changed after it was read. Nothing was written."""
+
+
+class NotPrepared(RedisUnavailable):
+    """The stream's keys are missing."""
+
+
+@dataclass
+class Read:
+    head: Head
+    now: int
+    more: bool
+    entries: list[Entry]
+
+
+class Writer:
+    def __init__(self, connection: Connection, stream: str) -> None:
+        self.connection = connection
+        self.stream = stream
+        self.keys = Keys(stream)
+
+    async def prepare(self, worker: str) -> tuple[int, bool]:
+        """Return how many unread entries were lost, and whether the input was re-created."""
+        types = self.keys.types
+        reply = await self.connection.run(
+            _PREPARE, list(types), FORMAT, GROUP, worker, new_revision(), *types.values()
+        )
+        if reply[0] == b"format":
+            check_format(self.stream, reply[1])
+        return reply[1], bool(reply[2])
+
+    async def read(self, after: str = "", count: int = BATCH_ENTRIES) -> Read:
+        """Read the head, and the entries after the cursor or after the id given."""
+        return await self._read(self.keys.input, after, "+", count, BATCH_BYTES)
+
+    async def commit(
+        self, old: Head, new: Head, commit: Commit, keys: list[str], dead: list[list[bytes]]
+    ) -> int:
+        """Write a batch whole or raise `Conflict`. Return how many publishes were refused."""
+        reply = await self.connection.run(
+            _COMMIT,
+            list(self.keys.types)[:10],
+            old.revision,
+            new.revision,
+            pack(commit),
+            pack(keys) if keys else b"",
+            *chain.from_iterable((len(fields), *fields) for fields in dead),
+        )
+        if reply[0] == b"conflict":
+            raise Conflict
+        return int(reply[1])
+
+    async def trim(self, input_ms: int, log_ms: int, dead_ms: int, state_ms: int) -> bool:
+        """Return whether more may be left to trim."""
+        k = self.keys
+        keys = k.input, k.log, k.dead, k.meta, k.runtimes
+        retention = input_ms, log_ms, dead_ms, state_ms
+        return bool(await self.connection.run(_TRIM, keys, GROUP, *retention))
+
+    async def journal(self, horizon: int) -> tuple[Head, set[str], str]:
+        """The head, keys written up to `horizon`, and the journal id at which the rest begins."""
+        read = await self._read(self.keys.journal, "0-0", max(horizon, 1), 1000, JOURNAL_BYTES)
+        keys: set[str] = set()
+        for _, fields in read.entries:
+            keys.update(msgspec.msgpack.decode(fields[b"keys"]))
+        milliseconds, number = position(read.entries[-1][0] if read.entries else "0")
+        return read.head, keys, f"{milliseconds}-{number + 1}"
+
+    async def forget(
+        self,
+        old: Head,
+        journal_from: str,
+        gone: list[str],
+        kept: list[str],
+        events: list[dict[str, str]],
+    ) -> Head:
+        """Delete records and append events, or raise `Conflict`. `kept` is looked at again."""
+        k, new = self.keys, Head(old.cursor, old.offset, new_revision())
+        work = {
+            "fields": gone + [claim_field(key) for key in gone if key[0] == "r"],
+            "tasks": [key[1:] for key in gone if key[0] == "t"],
+            "events": [list(chain.from_iterable(fields.items())) for fields in events],
+        }
+        reply = await self.connection.run(
+            _FORGET,
+            (k.input, k.journal, k.meta, k.state, k.tasks),
+            *(old.revision, new.revision, journal_from, pack(kept) if kept else b"", pack(work)),
+        )
+        if reply == b"conflict":
+            raise Conflict
+        return new
+
+    async def overdue(self, deadline: int, skip: int, count: int) -> list[str]:
+        """Keys of pending requests whose deadline is not after the one given."""
+        found = await self.connection.call(
+            "ZRANGEBYSCORE", self.keys.pending, 0, deadline, "LIMIT", skip, count
+        )
+        return [key.decode() for key in found]
+
+    async def expire(self, events: Sequence[tuple[str, dict[str, str]]]) -> int:
+        """Append each request's event unless the request is claimed. Return how many were."""
+        k = self.keys
+        arguments = chain.from_iterable(
+            (key, claim_field(key), fields["runtime"], fields["event"]) for key, fields in events
+        )
+        keys = k.input, k.state, k.pending
+        return int(await self.connection.run(_EXPIRE, keys, CLAIM_MS, *arguments))
+
+    async def _read(self, key: str, after: str, last: Any, count: int, size: int) -> Read:
+        stored, now, more, flat = await self.connection.run(
+            _READ, (self.keys.meta, key), after, last, count, size
+        )
+        check_format(self.stream, stored[0])
+        if stored[0] is None:
+            raise NotPrepared(f"the state of stream {self.stream!r} is gone from Redis")
+        entries = [
+            (entry.decode(), {b"event": body} if type(body) is bytes else pairs(body))
+            for entry, body in zip(flat[::2], flat[1::2], strict=True)
+        ]
+        return Read(Head(*(value.decode() for value in stored[1:])), now, bool(more), entries)
+
+
+def pairs(flat: list[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))

@@ -1,0 +1,98 @@
+"""The worker: a FastStream app with one supervised subscriber for each stream."""
+
+import asyncio
+import logging
+import os
+import socket
+from contextlib import suppress
+from secrets import token_hex
+from typing import Any
+
+from faststream import FastStream
+from faststream.redis import RedisBroker
+from faststream.redis.configs.state import ConnectionState
+from prometheus_client import CollectorRegistry
+
+from interrupt_bridge.errors import BridgeError, RedisUnavailable
+from interrupt_bridge.jobs import run_together
+from interrupt_bridge.settings import WorkerSettings
+from interrupt_bridge.store.connection import Connection
+from interrupt_bridge.store.reader import Reader
+from interrupt_bridge.worker.metrics import Metrics
+from interrupt_bridge.worker.supervisor import Supervisor
+
+log = logging.getLogger(__name__)
+
+
+class _Borrowed(ConnectionState[Any]):
+    def __init__(self, client: Any) -> None:
+        super().__init__()
+        self._client = client
+
+    async def connect(self) -> Any:
+        self._connected = True
+        return self._client
+
+    async def disconnect(self) -> None:
+        self._connected = False
+
+
+class Broker(RedisBroker):
+    """A broker on the bridge's own client, which also speaks Sentinel and Cluster."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._borrowed = _Borrowed(connection.redis)
+        # A commit is atomic, so a handler can be cancelled at any point.
+        options: dict[str, Any] = {"logger": None, "serializer": None, "graceful_timeout": None}
+        super().__init__(apply_types=False, **options)
+
+    def _make_connection_state(self, *_: Any, **__: Any) -> ConnectionState[Any]:
+        return self._borrowed
+
+
+class Worker:
+    def __init__(
+        self, connection: Connection, settings: WorkerSettings, registry: CollectorRegistry
+    ) -> None:
+        self._connection = connection
+        self._streams = settings.stream
+        broker, metrics = Broker(connection), Metrics(registry)
+        self._app = FastStream(broker, logger=None)
+        name = f"{socket.gethostname()}-{os.getpid()}-{token_hex(2)}"
+        self._supervisors = [
+            Supervisor(broker, connection, stream, settings, metrics, name)
+            for stream in settings.stream
+        ]
+
+    async def run(self) -> None:
+        for stream in self._streams:
+            await Reader(self._connection, stream).check_format()
+            await self._warn_of_risks(stream)
+        await self._app.start()
+        try:
+            await run_together(*(supervisor.run() for supervisor in self._supervisors))
+        finally:
+            await self._app.stop()
+
+    def problems(self) -> list[str]:
+        found = ((supervisor.stream, supervisor.problem()) for supervisor in self._supervisors)
+        return [f"{stream}: {problem}" for stream, problem in found if problem]
+
+    async def observe(self) -> None:
+        with suppress(BridgeError):
+            await asyncio.gather(*(supervisor.observe() for supervisor in self._supervisors))
+
+    async def _warn_of_risks(self, stream: str) -> None:
+        about = {"stream": stream}
+        try:
+            info = await self._connection.info(stream)
+        except RedisUnavailable:
+            log.info("INFO is refused, so eviction and persistence go unchecked", extra=about)
+            return
+        if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+            log.warning(
+                "Redis may evict the bridge's keys: set maxmemory-policy noeviction",
+                extra=about | {"policy": policy},
+            )
+        if not info.get("aof_enabled", 1):
+            log.warning("a restart of Redis loses prompts: set appendonly yes", extra=about)

@@ -1,0 +1,38 @@
+"""A worker's copy of the records that it has used lately.
+
+It can be stale but never harmful: what is computed from it commits only at its revision.
+"""
+
+from collections.abc import Iterable
+
+from interrupt_bridge.lifecycle.state import State
+from interrupt_bridge.store.commit import Head
+from interrupt_bridge.store.reader import Reader
+
+MAX_RECORDS = 60_000
+
+
+class Cache:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self.state = State()
+        self.head: Head | None = None
+
+    @property
+    def full(self) -> bool:
+        return len(self.state.records) > MAX_RECORDS
+
+    def clear(self) -> None:
+        self.state, self.head = State(), None
+
+    def follow(self, head: Head) -> None:
+        """Start from this head. No commit may be under way."""
+        if head != self.head or self.full:
+            self.state, self.head = State(), head
+
+    async def load(self, keys: Iterable[str]) -> None:
+        """Load these records, and all that they refer to."""
+        state = self.state
+        missing = state.missing(keys)
+        while missing:
+            missing = state.fill(zip(missing, await self._reader.records(missing), strict=True))

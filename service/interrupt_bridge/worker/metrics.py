@@ -1,0 +1,85 @@
+"""The worker's Prometheus metrics. docs/operations.md lists them."""
+
+import logging
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+from interrupt_bridge.store.reader import StreamStatus
+from interrupt_bridge.worker.batch import APPLIED, DEAD, IGNORED, Outcome
+
+log = logging.getLogger(__name__)
+
+COUNTERS = {
+    "events": ("Events committed", ["type", "outcome"]),
+    "suppressed": ("Events that changed nothing", ["reason"]),
+    "updates": ("Updates written to the log", []),
+    "publish_failures": ("Status updates that Redis refused to publish", []),
+    "lost_events": ("Events trimmed from the stream before they were read", []),
+    "stream_recreated": ("Times that the stream was found deleted and re-created", []),
+    "failures": ("Times that work on the stream failed and was started again", []),
+}
+GAUGES = {
+    "pending": "Interrupts that wait for a person",
+    "oldest_pending_seconds": "How long the oldest has waited",
+    "lag": "Entries that have yet to be applied",
+    "dead_letters": "Dead letters that are kept",
+}
+ANSWER_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
+
+
+class Metrics:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self.counters = {
+            name: Counter(f"bridge_{name}", text, ["stream", *labels], registry=registry)
+            for name, (text, labels) in COUNTERS.items()
+        }
+        self.gauges = {
+            name: Gauge(f"bridge_{name}", text, ["stream"], registry=registry)
+            for name, text in GAUGES.items()
+        }
+        self.answers = Histogram(
+            "bridge_answer_seconds",
+            "Time from an ask to its answer",
+            ["stream"],
+            buckets=ANSWER_BUCKETS,
+            registry=registry,
+        )
+
+
+class StreamMetrics:
+    def __init__(self, metrics: Metrics, stream: str) -> None:
+        self._metrics = metrics
+        self._stream = stream
+        self._updates = metrics.counters["updates"].labels(stream)
+        self._refused = metrics.counters["publish_failures"].labels(stream)
+        self._answers = metrics.answers.labels(stream)
+        self._publishing = True
+        self.lost = metrics.counters["lost_events"].labels(stream)
+        self.recreated = metrics.counters["stream_recreated"].labels(stream)
+        self.failures = metrics.counters["failures"].labels(stream)
+
+    def committed(self, outcome: Outcome, updates: int, refused: int) -> None:
+        stream, counters = self._stream, self._metrics.counters
+        for (kind, result), count in outcome.counts.items():
+            if result not in (APPLIED, IGNORED, DEAD):
+                counters["suppressed"].labels(stream, result).inc(count)
+                result = "suppressed"
+            counters["events"].labels(stream, kind, result).inc(count)
+        for wait in outcome.waits_ms:
+            self._answers.observe(wait / 1000)
+        self._updates.inc(updates)
+        if outcome.dead:
+            first = outcome.dead[0]
+            about = {"count": len(outcome.dead), "entry": first[3], "reason": first[1]}
+            log.warning("dead letters", extra={"stream": stream, **about})
+        if refused:
+            self._refused.inc(refused)
+            if self._publishing:
+                log.error(
+                    "Redis refuses PUBLISH: check the ACL's channels", extra={"stream": stream}
+                )
+            self._publishing = False
+
+    def observed(self, status: StreamStatus) -> None:
+        for name, gauge in self._metrics.gauges.items():
+            gauge.labels(self._stream).set(getattr(status, name))

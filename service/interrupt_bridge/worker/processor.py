@@ -1,0 +1,170 @@
+"""Applies one stream's entries in order and exactly once, whatever other workers do.
+
+Every commit is fenced on the revision that it was computed from, and must continue from the
+cursor. A commit that loses writes nothing, so there is no lease to expire and nothing to reclaim.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from time import monotonic, time
+from typing import Any
+
+from interrupt_bridge.lifecycle.rules import Policy
+from interrupt_bridge.store.commit import Commit, Head, Publishing, new_revision
+from interrupt_bridge.store.keys import position
+from interrupt_bridge.store.writer import Conflict, Entry, Read, Writer
+from interrupt_bridge.worker.batch import Batch, Outcome, RuleFailed
+from interrupt_bridge.worker.cache import Cache
+
+DELIVERY = 8
+"""Entries in a delivery. Few, as their size is unbounded; a backlog is read from the cursor."""
+SLICE_SECONDS = 1.0
+STAND_BY_SECONDS = 0.25
+
+Report = Callable[[Outcome, int, int], None]
+"""Told of each commit: its outcome, its number of updates, and the publishes refused."""
+
+
+class Processor:
+    def __init__(
+        self, writer: Writer, cache: Cache, policy: Policy, publishing: Publishing, report: Report
+    ) -> None:
+        self._writer = writer
+        self._cache = cache
+        self._policy = policy
+        self._publishing = publishing
+        self._report = report
+        self._lock = asyncio.Lock()
+        self._failed: dict[str, str] = {}
+        self._rival_cursor: str | None = None
+        self._rival_seen = 0.0
+
+    @asynccontextmanager
+    async def exclusive(self) -> AsyncIterator[None]:
+        """Use the cache alone. After any failure it may be ahead of Redis, and is dropped."""
+        async with self._lock:
+            try:
+                yield
+            except BaseException:
+                self._cache.clear()
+                raise
+
+    async def deliver(self, entries: list[Entry]) -> None:
+        """Apply what the consumer group delivered, and whatever must come before it."""
+        while await self.standing_by():
+            await asyncio.sleep(STAND_BY_SECONDS)
+        if len(entries) < DELIVERY:
+            try:
+                async with self.exclusive():
+                    if await self._apply_delivered(entries):
+                        return
+            except (Conflict, RuleFailed):
+                pass
+        await self.catch_up()
+
+    async def catch_up(self) -> None:
+        """Apply entries from the cursor on, until none is left or a time slice is over."""
+        while True:
+            backlog = False
+            try:
+                async with self.exclusive():
+                    read = await self._writer.read()
+                    backlog = read.more
+                    self._cache.follow(read.head)
+                    await self._apply_from(read)
+                    self._failed.clear()
+                    return
+            except RuleFailed as failure:
+                self._failed[failure.entry] = failure.reason
+            except Conflict:
+                # Racing over a backlog only wastes Redis's time. The last few entries are tried
+                # again at once, because the winner may not know of them.
+                if backlog:
+                    self._rival_cursor, self._rival_seen = "", 0.0
+                    return
+
+    async def standing_by(self) -> bool:
+        """Whether another worker has won a race over a backlog, and is still making progress."""
+        if self._rival_cursor is not None and monotonic() - self._rival_seen >= STAND_BY_SECONDS:
+            self._rival_seen = monotonic()
+            cursor = (await self._writer.read(count=0)).head.cursor
+            self._rival_cursor = cursor if cursor != self._rival_cursor else None
+        return self._rival_cursor is not None
+
+    async def _apply_delivered(self, entries: list[Entry]) -> bool:
+        head = self._cache.head
+        if head is None or self._cache.full or position(entries[0][0]) <= position(head.cursor):
+            return False
+        # Redis's clock when the entry was added, unless a producer made up a later id.
+        now = min(position(entries[-1][0])[0], int(time() * 1000))
+        batch = Batch(entries, now, self._failed)
+        await self._cache.load(batch.keys)
+        for outcome in batch.apply(self._cache.state, self._policy):
+            await self._commit(outcome, batch.now, delivered=True)()
+        return True
+
+    async def _apply_from(self, read: Read) -> None:
+        """While the rules run over one batch, Redis commits the last and serves the next two."""
+        deadline = monotonic() + SLICE_SECONDS
+        committing: asyncio.Task[None] | None = None
+        reading: asyncio.Task[Read] | None = None
+        loading: asyncio.Task[None] | None = None
+        loaded: Batch | None = None
+        upcoming: Read | None = read
+        try:
+            while upcoming or loaded:
+                batch = reading = None
+                if upcoming and upcoming.entries:
+                    if upcoming.more and monotonic() < deadline and not self._cache.full:
+                        reading = await _start(self._writer.read(upcoming.entries[-1][0]))
+                    batch = Batch(upcoming.entries, upcoming.now, self._failed)
+                if loading:
+                    await loading
+                if batch:
+                    loading = await _start(self._cache.load(batch.keys))
+                if loaded:
+                    for outcome in loaded.apply(self._cache.state, self._policy):
+                        commit = self._commit(outcome, loaded.now, delivered=False)
+                        if committing:
+                            await committing
+                        committing = await _start(commit())
+                loaded, upcoming = batch, await reading if reading else None
+            if committing:
+                await committing
+        finally:
+            # A commit that is under way is left to finish, so that it is counted.
+            started = [task for task in (committing, reading, loading) if task]
+            await asyncio.gather(*started, return_exceptions=True)
+
+    def _commit(
+        self, outcome: Outcome, now: int, *, delivered: bool
+    ) -> Callable[[], Coroutine[Any, Any, None]]:
+        """Freeze what the rules have gathered, and return the call that writes it."""
+        state, old = self._cache.state, self._cache.head
+        assert old is not None
+        changed, updates = state.drain()
+        cursor = outcome.cursor or old.cursor
+        commit = Commit(cursor, outcome.entries, delivered, self._publishing.channel)
+        commit.add_records(changed)
+        commit.add_updates(updates, old.offset, now, self._publishing)
+        self._cache.head = new = Head(cursor, commit.offset, new_revision())
+        if commit.messages is not None:
+            # The rules never read a chunk of output again, and it can be large.
+            for key in changed:
+                if key[0] == "x":
+                    del state.records[key]
+
+        async def write() -> None:
+            refused = await self._writer.commit(old, new, commit, list(changed), outcome.dead)
+            self._report(outcome, len(commit.updates), refused)
+
+        return write
+
+
+async def _start(call: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+    """Start a call to Redis, and let its request leave before the caller computes."""
+    task = asyncio.create_task(call)
+    for _ in range(3):
+        await asyncio.sleep(0)
+    return task

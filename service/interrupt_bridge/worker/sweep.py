@@ -1,0 +1,124 @@
+"""What a worker does for a stream every second, whether or not events arrive."""
+
+import logging
+from contextlib import suppress
+from time import monotonic
+
+from interrupt_bridge.lifecycle import retention
+from interrupt_bridge.lifecycle.records import SEPARATOR, Task
+from interrupt_bridge.lifecycle.rules import ABANDONED
+from interrupt_bridge.settings import WorkerSettings
+from interrupt_bridge.store import appended
+from interrupt_bridge.store.keys import position
+from interrupt_bridge.store.writer import Conflict, NotPrepared, Writer
+from interrupt_bridge.worker.cache import Cache
+from interrupt_bridge.worker.metrics import StreamMetrics
+from interrupt_bridge.worker.processor import SLICE_SECONDS, Processor
+
+log = logging.getLogger(__name__)
+
+EXPIRIES_AT_ONCE = 500
+
+
+class Sweep:
+    def __init__(
+        self,
+        writer: Writer,
+        cache: Cache,
+        processor: Processor,
+        settings: WorkerSettings,
+        metrics: StreamMetrics,
+        worker: str,
+    ) -> None:
+        self._writer = writer
+        self._cache = cache
+        self._processor = processor
+        self._metrics = metrics
+        self._worker = worker
+        self._window_ms = int(settings.dedup_window * 1000)
+        kept = settings.input_retention, settings.log_retention, settings.dead_retention
+        self._retention_ms = [int(seconds * 1000) for seconds in (*kept, settings.dedup_window)]
+
+    async def run(self) -> None:
+        # Cleaning comes first: it also works when Redis is out of memory, and may be the cure.
+        with suppress(NotPrepared, Conflict):
+            await self._clean()
+        await self.prepare()
+        if not await self._processor.standing_by():
+            await self._processor.catch_up()
+            await self._expire()
+
+    async def prepare(self) -> None:
+        lost, recreated = await self._writer.prepare(self._worker)
+        where = {"stream": self._writer.stream}
+        if lost:
+            self._metrics.lost.inc(lost)
+            log.error("events were trimmed before they were read", extra=where | {"lost": lost})
+        if recreated:
+            self._metrics.recreated.inc()
+            log.error("the stream was deleted and re-created; unread events are lost", extra=where)
+
+    async def _clean(self) -> None:
+        read = await self._writer.read(count=1)
+        deadline = monotonic() + SLICE_SECONDS
+        while await self._writer.trim(*self._retention_ms):
+            if monotonic() > deadline:
+                break
+        if await self._processor.standing_by():
+            return
+        # An unread event is judged by what was known when it was written.
+        now = position(read.entries[0][0])[0] if read.entries else read.now
+        deadline = monotonic() + SLICE_SECONDS
+        while await self._forget(now - self._window_ms) and monotonic() < deadline:
+            pass
+
+    async def _forget(self, horizon: int) -> bool:
+        """Forget some of the records last changed before `horizon`. False if none is left."""
+        async with self._processor.exclusive():
+            head, keys, journal_from = await self._writer.journal(horizon)
+            if not keys:
+                return False
+            self._cache.follow(head)
+            state = self._cache.state
+            # An event id is written once and never changed, so there is no need to read it.
+            gone = [key for key in keys if key[0] == "e"]
+            keys.difference_update(gone)
+            await self._cache.load(keys)
+            records = {key: state.records[key] for key in keys}
+            await self._cache.load(k for r in records.values() for k in retention.depends_on(r))
+
+            kept: list[str] = []
+            events = []
+            for key, record in records.items():
+                if record is None or record.at > horizon:
+                    continue
+                (kept if retention.still_needed(state, record, horizon) else gone).append(key)
+                if retention.abandoned(record):
+                    events.append(_abandon(record))
+            self._cache.head = await self._writer.forget(head, journal_from, gone, kept, events)
+            for key in gone:
+                if key in state.records:
+                    state.records[key] = None
+        return True
+
+    async def _expire(self) -> None:
+        # `expires_at` is published in whole seconds, rounded up.
+        now = (await self._writer.read(count=0)).now // 1000 * 1000
+        deadline, claimed = monotonic() + SLICE_SECONDS, 0
+        while monotonic() < deadline:
+            keys = await self._writer.overdue(now, claimed, EXPIRIES_AT_ONCE)
+            if not keys:
+                return
+            events = [(key, _past_deadline(key)) for key in keys]
+            claimed += len(keys) - await self._writer.expire(events)
+            await self._processor.catch_up()
+
+
+def _abandon(task: Task) -> dict[str, str]:
+    message = "The runtime sent nothing more for this task"
+    return appended.task_ended(task.runtime, task.root, task.id, "failed", ABANDONED, message)
+
+
+def _past_deadline(request_key: str) -> dict[str, str]:
+    runtime, _, request_id = request_key[1:].partition(SEPARATOR)
+    return appended.request_expired(runtime, request_id, "deadline")
