@@ -1,1 +1,9 @@
-"""Shows each prompt of a coding agent once, and resolves it once."""
+"""Shows each prompt of a coding agent once, and resolves it once.
+
+The public names are `Client` and those in `interrupt_bridge.errors` and `interrupt_contracts`.
+Every other module is internal.
+"""
+
+from interrupt_bridge.client.core import Client
+
+__all__ = ["Client"]

@@ -1,0 +1,3 @@
+from interrupt_bridge.cli import main
+
+main()

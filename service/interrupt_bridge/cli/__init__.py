@@ -1,0 +1,39 @@
+"""The `interrupt-bridge` command."""
+
+import sys
+
+import click
+
+from interrupt_bridge.cli import feed, inspect, serve, watch
+from interrupt_bridge.cli.output import complain
+from interrupt_bridge.errors import BridgeError, SettingError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="a2a-interrupt-bridge")
+def commands() -> None:
+    """Show each prompt of a coding agent once, and resolve it once.
+
+    Runtime events go into a Redis stream, and A2A status updates come out. To try it, run
+    `interrupt-bridge up --sample`.
+    """
+
+
+for command in (
+    serve.up,
+    serve.worker,
+    feed.feed,
+    watch.watch,
+    inspect.pending,
+    inspect.status,
+    inspect.dead_letters,
+):
+    commands.add_command(command)
+
+
+def main() -> None:
+    try:
+        commands(prog_name="interrupt-bridge")
+    except BridgeError as error:
+        complain(f"error: {error}")
+        sys.exit(2 if isinstance(error, SettingError) else 1)

@@ -1,0 +1,96 @@
+"""The client."""
+
+import re
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
+from typing import Literal, Self, overload
+
+from interrupt_bridge import settings
+from interrupt_bridge.client.following import OLDEST, follow
+from interrupt_bridge.errors import SettingError
+from interrupt_bridge.store.connection import Connection
+from interrupt_bridge.store.reader import Reader
+from interrupt_contracts.updates import ArtifactUpdate, LogEntry, StatusUpdate
+
+After = Mapping[str, str] | str | None
+
+
+class Client:
+    """Follows and answers interrupts. Use it as `async with Client() as bridge:`.
+
+    What is not given comes from `BRIDGE_REDIS_URL` and `BRIDGE_STREAM`, as for the commands.
+    """
+
+    def __init__(
+        self, redis_url: str | None = None, *, streams: Sequence[str] | str | None = None
+    ) -> None:
+        names = [streams] if isinstance(streams, str) else streams
+        given = settings.load(settings.RedisSettings, redis_url=redis_url, stream=names)
+        self._connection = Connection(given.url())
+        self._readers = {name: Reader(self._connection, name) for name in given.stream}
+
+    async def __aenter__(self) -> Self:
+        await self._connection.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._connection.close()
+
+    async def offsets(self) -> dict[str, str]:
+        """Where each stream's log ends now. Take this before `pending()` to miss nothing."""
+        return {name: await reader.last_offset() for name, reader in self._readers.items()}
+
+    @overload
+    def subscribe(
+        self, after: After = None, *, artifacts: Literal[False] = False
+    ) -> AsyncGenerator[StatusUpdate, None]: ...
+    @overload
+    def subscribe(
+        self, after: After = None, *, artifacts: bool
+    ) -> AsyncGenerator[StatusUpdate | ArtifactUpdate, None]: ...
+    async def subscribe(
+        self, after: After = None, *, artifacts: bool = False
+    ) -> AsyncGenerator[StatusUpdate | ArtifactUpdate, None]:
+        """Yield each update once and in its stream's order, across reconnects.
+
+        `after` is `{update.stream: update.offset}` of the last updates handled; with one stream
+        the offset alone will do. `"0"` is the oldest update kept. A stream with no offset begins
+        at its end, when iteration starts. `artifacts` adds the agent's output.
+
+        Raises `LogGap` rather than skip an update that the log no longer holds.
+        """
+        async with aclosing(follow(await self._starts(after))) as entries:
+            async for raw in entries:
+                if artifacts or not raw.startswith(b'{"artifactUpdate"'):
+                    entry = LogEntry.model_validate_json(raw)
+                    if update := entry.status_update or entry.artifact_update:
+                        yield update
+
+    async def pending(self) -> AsyncGenerator[StatusUpdate, None]:
+        """Yield the asked update of each interrupt that waits, oldest first in each stream.
+
+        They are read a page at a time. One that waits throughout is yielded exactly once.
+        """
+        for reader in self._readers.values():
+            await reader.check_format()
+            async for raw in reader.asked_updates():
+                if update := LogEntry.model_validate_json(raw).status_update:
+                    yield update
+
+    async def _starts(self, after: After) -> dict[Reader, str]:
+        if isinstance(after, str):
+            if after != OLDEST and len(self._readers) > 1:
+                raise SettingError("with several streams, an offset needs its stream's name")
+            after = dict.fromkeys(self._readers, after)
+        after = after or {}
+        for name, offset in after.items():
+            if name not in self._readers:
+                raise SettingError(
+                    f"there is an offset for {name!r}, which is not among the streams"
+                )
+            if not re.fullmatch(r"0|(0|[1-9][0-9]{0,17})-(0|[1-9][0-9]{0,17})", offset):
+                raise SettingError(f"{offset!r} is not an offset such as 1767225600000-42, or 0")
+        return {
+            reader: after.get(name) or await reader.last_offset()
+            for name, reader in self._readers.items()
+        }
