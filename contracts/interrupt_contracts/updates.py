@@ -4,9 +4,9 @@ Consumers ignore fields, `reason` values and kinds of log entry that they do not
 """
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 from interrupt_contracts.events import InterruptType, Question, Reply
 
@@ -19,6 +19,13 @@ TaskState = Literal[
     "TASK_STATE_CANCELED",
 ]
 TERMINAL_STATES = ("TASK_STATE_COMPLETED", "TASK_STATE_FAILED", "TASK_STATE_CANCELED")
+
+
+def _in_milliseconds(moment: datetime) -> str:
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+Timestamp = Annotated[datetime, PlainSerializer(_in_milliseconds, when_used="json")]
 
 
 class Model(BaseModel):
@@ -108,7 +115,7 @@ class Message(Model):
 
 class Status(Model):
     state: TaskState
-    timestamp: datetime = Field(description="When the event behind it entered the stream.")
+    timestamp: Timestamp = Field(description="When the event behind it entered the stream.")
     message: Message | None = Field(None, description="Why the task failed.")
 
 
@@ -175,7 +182,7 @@ class MessageV03(Model):
 
 class StatusV03(Model):
     state: Literal["working", "input-required", "completed", "failed", "canceled"]
-    timestamp: datetime
+    timestamp: Timestamp
     message: MessageV03 | None = None
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 _SSE_LINE = re.compile(r"(data|event|id|retry)(:|$)|:")
+_DOCUMENT = re.compile(r"\[\s*([{\]]|$)|\{$")
 _BETWEEN_ITEMS = re.compile(r"[\s,\ufeff]*")
 # What the reader leaves in place of bytes that are not valid in the file's encoding.
 _UNDECODABLE = "\udcff"
@@ -36,7 +37,7 @@ def read_events(text: Iterable[str]) -> Iterator[Item]:
         rest = chain([(number, line)], lines)
         if _SSE_LINE.match(line):
             yield from _from_sse(rest)
-        elif line.startswith("[") or line == "{":
+        elif _DOCUMENT.match(line):
             yield from _from_document(number, "\n".join(line for _, line in rest))
         else:
             yield from (_item(number, line) for number, line in rest if line)

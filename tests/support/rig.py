@@ -1,0 +1,102 @@
+"""One stream on a real Redis, and the processes that serve it."""
+
+import json
+from secrets import token_hex
+
+from interrupt_bridge import Client
+from tests.support import events
+from tests.support.processes import Process, run
+from tests.support.redis_server import client_for
+from tests.support.waiting import until
+
+
+def brief(update):
+    """A status update in one line, in the form of captures/expected.json."""
+    body = update["statusUpdate"]
+    state = body["status"]["state"].removeprefix("TASK_STATE_").lower().replace("_", "-")
+    interrupt = body["metadata"]["shared"].get("interrupt", {})
+    names = "phase", "request_id", "resolution", "reply", "reason"
+    return " ".join([state, *(interrupt[name] for name in names if name in interrupt)])
+
+
+class Rig:
+    def __init__(self, url, redis=None, stream=None):
+        self.url = url
+        self.redis = redis or client_for(url)
+        self.stream = stream or f"events-{token_hex(4)}"
+        self.channel = f"{self.stream}-updates"
+        self.env = {
+            "BRIDGE_REDIS_URL": url,
+            "BRIDGE_STREAM": self.stream,
+            "BRIDGE_CHANNEL": self.channel,
+        }
+        self.processes = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in reversed(self.processes):
+            process.close()
+
+    def key(self, name):
+        return f"{self.stream}:{name}" if "{" in self.stream else f"{{{self.stream}}}:{name}"
+
+    def start(self, *arguments, env=None, **options):
+        self.processes.append(Process(*arguments, env=self.env | (env or {}), **options))
+        return self.processes[-1]
+
+    def worker(self, *arguments, **options):
+        return self.start("worker", *arguments, **options).wait_ready()
+
+    def run(self, *arguments, stdin=b"", env=None):
+        return run(*arguments, env=self.env | (env or {}), stdin=stdin)
+
+    def client(self):
+        return Client(self.url, streams=self.stream)
+
+    def add(self, entries):
+        """Append entries, given as their fields."""
+        with self.redis.pipeline(transaction=False) as pipeline:
+            for fields in entries:
+                pipeline.xadd(self.stream, fields)
+            return pipeline.execute()
+
+    def send(self, *bodies, **fields):
+        return self.add([events.entry(body, **fields) for body in bodies])
+
+    def caught_up(self):
+        cursor = self.redis.hget(self.key("meta"), "cursor")
+        return cursor and not self.redis.xrange(self.stream, b"(" + cursor, "+", count=1)
+
+    def settle(self, timeout=60):
+        until(self.caught_up, timeout)
+
+    def log(self):
+        return [
+            json.loads(fields[b"update"]) for _, fields in self.redis.xrange(self.key("updates"))
+        ]
+
+    def statuses(self):
+        return [update for update in self.log() if "statusUpdate" in update]
+
+    def briefs(self):
+        return [brief(update) for update in self.statuses()]
+
+    def dead(self):
+        return [fields for _, fields in self.redis.xrange(self.key("dead"))]
+
+    def listen(self):
+        """Subscribe to the channel. The function returned gives all that has been published."""
+        pubsub = self.redis.pubsub()
+        pubsub.subscribe(self.channel)
+        assert pubsub.get_message(timeout=10)["type"] == "subscribe"
+        heard = []
+
+        def published():
+            self.redis.publish(self.channel, "end")
+            while (data := pubsub.get_message(timeout=10)["data"]) != b"end":
+                heard.append(json.loads(data))
+            return list(heard)
+
+        return published

@@ -1,0 +1,36 @@
+import asyncio
+import inspect
+import socket
+import time
+
+
+def until(condition, timeout=30):
+    """Return the first true value of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {_describe(condition)}"
+        time.sleep(0.02)
+    return value
+
+
+async def eventually(condition, timeout=30):
+    """`until` for async tests. The condition may be async too."""
+    deadline = time.monotonic() + timeout
+    while True:
+        value = condition()
+        if value := await value if inspect.isawaitable(value) else value:
+            return value
+        assert time.monotonic() < deadline, f"timed out waiting for {_describe(condition)}"
+        await asyncio.sleep(0.02)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def _describe(condition):
+    try:
+        return inspect.getsource(condition).strip()
+    except (OSError, TypeError):
+        return repr(condition)
