@@ -1,0 +1,136 @@
+import pytest
+
+from tests.faults.common import GROUP, chunks, commands_between_failures, verify
+from tests.support import events as e
+from tests.support.rig import Rig
+from tests.support.waiting import until
+from tests.support.workload import workload
+
+SPINNING = 300
+
+
+@pytest.fixture
+def server(start_redis):
+    return start_redis("appendonly yes")
+
+
+@pytest.fixture
+def rig(server):
+    with Rig(server.url) as rig:
+        yield rig
+
+
+def test_redis_killed_and_restarted_from_its_aof(server, rig):
+    worker = rig.worker()
+    for entries in chunks(workload(4, 15_000), 5000):
+        logged = rig.redis.xlen(rig.key("updates"))
+        rig.add(entries)
+        until(lambda logged=logged: rig.redis.xlen(rig.key("updates")) > logged)
+        server.kill()
+        until(lambda: not worker.ready())
+        server.start()
+        rig.redis.connection_pool.disconnect()
+    worker.wait_ready()
+    verify(rig)
+
+
+@pytest.mark.parametrize("fault", ["scripts", "group", "connections"])
+def test_flushed_scripts_a_destroyed_group_and_cut_connections_change_nothing(rig, fault):
+    worker = rig.worker()
+    for entries in chunks(workload(5, 6000), 1500):
+        rig.add(entries)
+        if fault == "scripts":
+            rig.redis.script_flush()
+        elif fault == "group":
+            until(lambda: rig.redis.xgroup_destroy(rig.stream, GROUP))
+        else:
+            rig.redis.client_kill_filter(_type="normal", skipme=True)
+    verify(rig)
+    worker.wait_ready()
+    rig.send(e.asked("afterwards"))
+    verify(rig)
+
+
+def test_out_of_memory_is_not_ready_until_an_operator_frees_some(rig):
+    worker = rig.worker()
+    rig.redis.set("ballast", b"x" * 40_000_000)
+    with rig.redis.pipeline() as together:
+        for fields in workload(6, 2000):
+            together.xadd(rig.stream, fields)
+        together.config_set("maxmemory", 30_000_000)
+        together.execute()
+    until(lambda: "maxmemory" in worker.get("/readyz").text)
+    assert commands_between_failures(rig.redis, worker) < SPINNING
+    assert (worker.ready(), rig.log()) == (False, [])
+    assert len(worker.logged("cannot make progress")) <= 2
+    rig.redis.delete("ballast")
+    verify(rig)
+    worker.wait_ready()
+
+
+def test_clean_up_goes_on_while_out_of_memory(rig):
+    windows = "--input-retention", 2, "--log-retention", 2, "--dedup-window", 2
+    rig.worker(*windows)
+    rig.send(*(event for n in range(500) for event in (e.asked(f"p{n}"), e.idle())))
+    rig.settle()
+    rig.redis.config_set("maxmemory", 1)
+    until(lambda: rig.redis.xlen(rig.stream) == rig.redis.xlen(rig.key("updates")) == 0)
+    until(lambda: rig.redis.hlen(rig.key("state")) == 1)
+
+
+def test_redis_restarted_empty(start_redis):
+    server = start_redis()
+    with Rig(server.url) as rig:
+        worker = rig.worker()
+        rig.add(workload(7, 500))
+        rig.settle()
+        server.kill()
+        server.start()
+        rig.redis.connection_pool.disconnect()
+        rig.add(workload(7, 500))
+        verify(rig)
+        worker.wait_ready()
+
+
+def test_a_stream_recreated_with_lower_ids_is_applied_and_raises_an_alarm(rig):
+    worker = rig.worker()
+    rig.send(e.asked("p1"))
+    rig.settle()
+    with rig.redis.pipeline() as together:
+        together.delete(rig.stream).xadd(rig.stream, e.entry(e.replied("p1")), "5-0").execute()
+    until(lambda: rig.briefs() == ["input-required asked p1", "working resolved p1 replied once"])
+    assert worker.metric("bridge_stream_recreated_total") == 1
+    assert worker.logged("re-created")
+
+
+def test_a_key_of_the_wrong_type_stops_everything_until_it_is_removed(rig):
+    worker = rig.worker()
+    rig.redis.set(rig.key("dead"), "squatter")
+    rig.send(e.asked("p1"))
+    until(lambda: "WRONGTYPE" in worker.get("/readyz").text)
+    assert rig.log() == []
+    rig.redis.delete(rig.key("dead"))
+    verify(rig)
+
+
+def test_an_acl_without_the_channel_costs_only_the_channel(server, rig):
+    rig.redis.execute_command(
+        *["ACL", "SETUSER", "mute", "on", ">pw", "~*", "resetchannels", "+@all"]
+    )
+    worker = rig.worker("--redis-url", f"redis://mute:pw@127.0.0.1:{server.port}")
+    rig.send(e.asked("p1"), e.replied("p1"))
+    verify(rig)
+    until(lambda: worker.metric("bridge_publish_failures_total") == 2)
+
+
+@pytest.mark.parametrize("command", ["hdel", "xreadgroup"])
+def test_a_worker_that_lacks_a_command_is_not_ready_and_writes_nothing_partly(server, rig, command):
+    rig.redis.execute_command(*f"ACL SETUSER lame on >pw ~* &* +@all -{command}".split())
+    rig.send(e.asked("p1"))
+    worker = rig.start("worker", "--redis-url", f"redis://lame:pw@127.0.0.1:{server.port}")
+    until(lambda: worker.logged("cannot make progress"))
+    assert commands_between_failures(rig.redis, worker) < SPINNING
+    assert not any(worker.ready() for _ in range(20))
+    rig.redis.execute_command("ACL", "SETUSER", "lame", "+@all")
+    verify(rig)
+    worker.wait_ready()

@@ -1,0 +1,126 @@
+import pytest
+
+from tests.faults.common import GROUP, LONG
+from tests.support import events as e
+from tests.support.model import check_promise
+from tests.support.rig import Rig
+from tests.support.waiting import until
+from tests.support.workload import workload
+
+WINDOWS = ["interrupt-ttl", "dedup-window", "log-retention", "input-retention", "dead-retention"]
+
+
+def short(seconds=1):
+    return [word for name in WINDOWS for word in (f"--{name}", seconds)]
+
+
+def test_a_prompt_expires_at_its_deadline_once(rig):
+    for _ in range(2):
+        rig.worker("--interrupt-ttl", 1)
+    rig.send(e.asked("p1"))
+    until(lambda: len(rig.log()) == 2)
+    rig.send(e.replied("p1"))
+    rig.settle()
+    assert rig.briefs() == ["input-required asked p1", "working resolved p1 expired deadline"]
+    assert rig.redis.xlen(rig.stream) == 3
+    expires_at = rig.log()[0]["statusUpdate"]["metadata"]["shared"]["interrupt"]["expires_at"]
+    assert int(rig.redis.xrange(rig.stream)[1][0].split(b"-")[0]) >= expires_at * 1000
+
+
+def test_deadlines_that_pass_with_no_worker_up_lose_only_to_real_answers(rig):
+    long_ago = 1_700_000_000_000
+    events = [*(e.asked(f"p{n}", f"s{n}") for n in range(1200)), e.replied("p0")]
+    for n, event in enumerate(events):
+        rig.redis.xadd(rig.stream, e.entry(event), f"{long_ago}-{n}")
+    rig.worker("--dedup-window", 10**8)
+    until(lambda: rig.redis.xlen(rig.key("updates")) == 2400)
+    briefs = rig.briefs()
+    assert "working resolved p0 replied once" in briefs
+    assert sum(brief.endswith("expired deadline") for brief in briefs) == 1199
+    check_promise(rig.log())
+
+
+def test_a_quiet_task_is_forgotten_and_fails_only_if_it_saw_a_busy(rig):
+    rig.worker("--dedup-window", 1)
+    rig.send(e.asked("p1", "plain"), e.replied("p1"), e.busy("stuck"), e.asked("p2", "waiting"))
+    until(lambda: "failed" in rig.briefs())
+    until(lambda: rig.redis.zcount(rig.key("open"), 0, 0) == 1)
+    rig.send(e.replied("p2"))
+    rig.settle()
+    assert rig.briefs()[-2:] == ["failed", "working resolved p2 replied once"]
+
+
+def test_input_that_another_group_has_not_finished_is_kept(rig):
+    rig.redis.xgroup_create(rig.stream, "audit", "0", mkstream=True)
+    ids = rig.send(*(e.busy(f"s{n}") for n in range(5)))
+    rig.redis.xreadgroup("audit", "clerk", {rig.stream: ">"}, count=3)
+    rig.redis.xack(rig.stream, "audit", *ids[:2])
+    rig.worker("--input-retention", 0.001)
+
+    def kept():
+        return [entry for entry, _ in rig.redis.xrange(rig.stream)]
+
+    until(lambda: kept() == ids[2:])
+    rig.redis.xack(rig.stream, "audit", ids[2])
+    until(lambda: kept() == ids[3:])
+    rig.redis.xgroup_destroy(rig.stream, "audit")
+    until(lambda: kept() == [])
+
+
+def test_entries_that_a_producer_trims_unread_are_counted(rig):
+    first = rig.worker()
+    rig.send(e.busy())
+    rig.settle()
+    first.stop()
+    for n in range(30):
+        rig.redis.xadd(rig.stream, e.entry(e.asked(f"p{n}")), maxlen=10, approximate=False)
+    worker = rig.worker()
+    rig.settle()
+    assert worker.metric("bridge_lost_events_total") == 20
+    assert [line["lost"] for line in worker.logged("trimmed before")] == [20]
+    assert worker.metric("bridge_lag") == 0
+
+
+@pytest.mark.timeout(900)
+def test_with_short_windows_memory_is_flat_and_nothing_is_left(start_redis):
+    with Rig(start_redis().url) as rig:
+        rig.worker(*short())
+
+        def sizes():
+            count = {b"stream": "XLEN", b"hash": "HLEN", b"zset": "ZCARD"}
+            keys = set(rig.redis.keys()) - {rig.key(n).encode() for n in ("meta", "workers")}
+            return {k: rig.redis.execute_command(count[rig.redis.type(k)], k) for k in keys}
+
+        empty, used = sizes(), []
+        for seed in range(10):
+            text = e.part(f"prt{seed}", "text", "msg", text="x" * 2000)
+            rig.add([*workload(seed, 50_000 if LONG else 2000), {"event": "broken"}])
+            rig.send(e.busy(), text)
+            rig.settle()
+            if LONG or seed in (2, 9):
+                until(lambda: sizes() == empty, timeout=60)
+                used.append(rig.redis.info("memory")["used_memory_dataset"])
+        assert used[-1] < used[0] + 500_000
+        assert rig.redis.xpending(rig.stream, GROUP)["pending"] == 0
+
+
+def test_start_up_warns_of_eviction_and_of_no_persistence(start_redis):
+    risky, safe = start_redis("maxmemory-policy allkeys-lru"), start_redis("appendonly yes")
+    with Rig(risky.url) as one, Rig(safe.url) as other:
+        warned, content = one.worker(), other.worker()
+        assert warned.logged("noeviction")
+        assert warned.logged("appendonly")
+        assert "warning" not in content.stderr
+
+
+def test_a_newer_format_is_refused_at_start_and_while_running(rig):
+    worker = rig.worker()
+    assert rig.redis.hget(rig.key("meta"), "format") == b"1"
+    rig.redis.hset(rig.key("meta"), mapping={"format": 2, "revision": "newer"})
+    rig.send(e.asked("p1"))
+    assert worker.process.wait(30) == 1
+    for command in ("worker", "pending", "status"):
+        done = rig.run(command, env={"BRIDGE_HTTP_PORT": 0})
+        assert done.returncode == 1
+        assert "has format '2'" in done.stderr.splitlines()[-1]
+    assert rig.log() == []

@@ -1,0 +1,102 @@
+import signal
+from random import Random
+
+import pytest
+
+from interrupt_bridge.store.connection import Script
+from tests.faults.common import GROUP, SEEDS, chunks, verify
+from tests.support import events as e
+from tests.support.proxy import Proxy
+from tests.support.rig import Rig
+from tests.support.waiting import until
+from tests.support.workload import workload
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_three_workers_killed_and_paused_at_random_apply_each_event_once(rig, seed):
+    random = Random(seed)
+    workers = [rig.start("worker") for _ in range(3)]
+    for worker in workers:
+        worker.wait_ready()
+    paused = None
+
+    def applied():
+        return int(rig.redis.hget(rig.key("meta"), "consumed"))
+
+    for entries in chunks(workload(seed, 50_000), 2500):
+        target = applied() + random.randrange(1, 2000)
+        rig.add(entries)
+        # Strike in the middle of the work.
+        until(lambda target=target: applied() >= target)
+        if paused:
+            paused.send(signal.SIGCONT)
+            paused = None
+        slot = random.randrange(3)
+        if random.random() < 0.5:
+            workers[slot].kill()
+            workers[slot] = rig.start("worker")
+        else:
+            paused = workers[slot]
+            paused.send(signal.SIGSTOP)
+    workers[0].send(signal.SIGSTOP)  # This one never returns.
+    rig.send(e.asked("last"))
+    verify(rig)
+
+    running = {str(w.process.pid) for w in workers[1:] if w is not paused}
+    until(lambda: rig.redis.xpending(rig.stream, GROUP)["pending"] == 0)
+    until(
+        lambda: all(
+            consumer["name"].decode().split("-")[-2] in running
+            for consumer in rig.redis.xinfo_consumers(rig.stream, GROUP)
+        )
+    )
+
+
+def test_an_entry_delivered_to_a_dead_consumer_is_applied_first(rig):
+    rig.worker()
+    with rig.redis.pipeline() as together:
+        together.xadd(rig.stream, e.entry(e.asked("p1")))
+        together.xreadgroup(GROUP, "dead", {rig.stream: ">"})
+        together.xadd(rig.stream, e.entry(e.idle()))
+        together.execute()
+    verify(rig)
+    assert rig.briefs()[0] == "input-required asked p1"
+
+
+def test_a_commit_whose_reply_is_lost_is_not_repeated(start_redis):
+    server, commit, commits = start_redis(), Script("commit").sha.encode(), []
+
+    def two_in_three(sent):
+        return commit in sent and (commits.append(1) or len(commits) % 3)
+
+    with Proxy(server.port) as proxy, Rig(server.url) as rig:
+        published = rig.listen()
+        rig.worker("--redis-url", f"redis://127.0.0.1:{proxy.port}")
+        rig.send(e.busy("warm-up"))
+        rig.settle()
+        proxy.lose_reply_to = two_in_three
+        for size in (1, 1, 1, 1, 3000):
+            rig.add(workload(len(commits), size))
+            rig.settle()
+        verify(rig)
+        assert len(commits) > 6
+        assert published() == rig.statuses()
+
+
+def test_sigterm_in_a_backlog_exits_cleanly_and_loses_nothing(rig):
+    rig.add(workload(3, 30_000))
+    worker = rig.start("worker")
+    until(lambda: rig.redis.xlen(rig.key("updates")))
+    assert worker.stop() == 0
+    rig.worker()
+    verify(rig)
+
+
+def test_sigterm_exits_cleanly_while_redis_hangs(start_redis):
+    server = start_redis()
+    with Rig(server.url) as rig:
+        worker = rig.worker()
+        server.process.send_signal(signal.SIGSTOP)
+        until(lambda: not worker.ready())
+        assert worker.stop() == 0

@@ -1,0 +1,75 @@
+"""A TCP proxy on loopback that can cut connections."""
+
+import socket
+import threading
+from contextlib import suppress
+
+
+class Proxy:
+    """`lose_reply_to` is tried on what clients send: a match is forwarded, and its reply is not.
+
+    While `refuse` is set, connections that send those bytes are closed.
+    """
+
+    def __init__(self, port):
+        self.lose_reply_to = lambda sent: False
+        self.refuse = None
+        self._upstream = port
+        self._connections = {}
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        _close(self._listener)
+        self.cut()
+
+    def cut(self, having_sent=b""):
+        """Close the connections whose latest request holds these bytes."""
+        for pair, sent in list(self._connections.items()):
+            if having_sent in sent:
+                _close(*pair)
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client = self._listener.accept()[0]
+                try:
+                    server = socket.create_connection(("127.0.0.1", self._upstream))
+                except OSError:
+                    _close(client)
+                    continue
+                self._connections[client, server] = b""
+                doomed = threading.Event()
+                for relay in (self._requests, self._replies):
+                    threading.Thread(
+                        target=relay, args=(client, server, doomed), daemon=True
+                    ).start()
+
+    def _requests(self, client, server, doomed):
+        with suppress(OSError):
+            while data := client.recv(65536):
+                if self.refuse is not None and self.refuse in data:
+                    break
+                self._connections[client, server] = data
+                if self.lose_reply_to(data):
+                    doomed.set()
+                server.sendall(data)
+        _close(client, server)
+        self._connections.pop((client, server), None)
+
+    def _replies(self, client, server, doomed):
+        with suppress(OSError):
+            while (data := server.recv(65536)) and not doomed.is_set():
+                client.sendall(data)
+        _close(client, server)
+
+
+def _close(*sockets):
+    for each in sockets:
+        with suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)
+        each.close()
