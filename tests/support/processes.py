@@ -99,5 +99,5 @@ class Process:
             self.stop()
         except subprocess.TimeoutExpired:
             self.kill()
-        print(self.stderr[-5000:], file=sys.stderr)  # Shown if the test has failed.
+        sys.stderr.write(self.stderr[-5000:])  # Shown if the test has failed.
         self._folder.cleanup()

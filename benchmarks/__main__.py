@@ -1,0 +1,56 @@
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+import click
+
+from benchmarks import limits, speed
+from benchmarks.harness import Bench, report
+from tests.support.redis_server import RedisServer
+
+SCENARIOS = {
+    scenario.__name__: scenario
+    for scenario in (
+        speed.backlog,
+        speed.recording,
+        speed.latency,
+        limits.growth,
+        limits.shapes,
+        limits.sharing,
+        limits.footprint,
+        limits.housekeeping,
+    )
+}
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(SCENARIOS)))
+@click.option("--rounds", default=5, show_default=True, help="Runs behind each median.")
+@click.option("--aof", is_flag=True, help="Let Redis write its append-only file.")
+def main(names: tuple[str, ...], rounds: int, aof: bool) -> None:
+    """Run the benchmarks named, or all, on a private Redis. Memory figures need Linux."""
+    with tempfile.TemporaryDirectory() as folder:
+        server = RedisServer(Path(folder), f"appendonly {'yes' if aof else 'no'}")
+        try:
+            redis = server.client
+            redis.config_set("slowlog-log-slower-than", 2000, "slowlog-max-len", 100_000)
+            print(
+                f"{os.cpu_count()} cores ({platform.machine()}), Python"
+                f" {platform.python_version()}, Redis {redis.info()['redis_version']}"
+            )
+            for name in names or SCENARIOS:
+                print(f"\n{name}: {SCENARIOS[name].__doc__}", flush=True)
+                redis.slowlog_reset()
+                SCENARIOS[name](Bench(server, rounds))
+                scripts = [
+                    call["duration"] / 1000
+                    for call in redis.slowlog_get(100_000)
+                    if call["command"].startswith(b"EVAL")
+                ]
+                report("longest script", f"{max(scripts):.0f} ms" if scripts else "under 2 ms")
+        finally:
+            server.kill()
+
+
+main()

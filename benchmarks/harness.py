@@ -1,0 +1,87 @@
+"""Starts the contenders and times them."""
+
+import re
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+from tests.support.processes import Process
+from tests.support.redis_server import RedisServer
+from tests.support.rig import Rig
+from tests.support.waiting import until
+
+
+class Bench:
+    def __init__(self, server: RedisServer, rounds: int) -> None:
+        self.server = server
+        self.redis = server.client
+        self.rounds = rounds
+
+    @contextmanager
+    def running(self, contender: str = "worker", replicas: int = 1) -> Iterator[Rig]:
+        """An empty Redis, with the contender started and waiting."""
+        self.redis.flushall()
+        with Rig(self.server.url, self.redis, "runtime-events") as rig:
+            for _ in range(replicas):
+                if contender == "worker":
+                    rig.worker("--log-level", "error")
+                else:
+                    program = [sys.executable, "-m", f"benchmarks.{contender}"]
+                    rig.start(rig.url, rig.stream, rig.channel, command=program)
+            until(lambda: any(c["cmd"] == "xreadgroup" for c in self.redis.client_list()))
+            yield rig
+
+    def load(self, stream: str, events: Sequence[bytes]) -> bytes:
+        """Append events as fast as Redis takes them, and return the last id."""
+        start = b"*5\r\n$4\r\nXADD\r\n$%d\r\n%s\r\n$1\r\n*\r\n$5\r\nevent\r\n"
+        start %= len(stream), stream.encode()
+        with socket.create_connection(("127.0.0.1", self.server.port)) as connection:
+            connection.sendall(b"CLIENT REPLY OFF\r\n")
+            connection.sendall(b"".join(b"%s$%d\r\n%s\r\n" % (start, len(e), e) for e in events))
+            connection.sendall(b"CLIENT REPLY ON\r\n")
+            connection.recv(16)
+        return self.redis.xinfo_stream(stream)["last-generated-id"]
+
+    def rate(self, rig: Rig, events: Sequence[bytes]) -> float:
+        """Events a second over a backlog. The contenders are paused while it is loaded."""
+        for process in rig.processes:
+            process.send(signal.SIGSTOP)
+        last = self.load(rig.stream, events)
+        began = time.perf_counter()
+        for process in rig.processes:
+            process.send(signal.SIGCONT)
+        while not self._finished(rig, last):
+            assert all(process.process.poll() is None for process in rig.processes)
+            time.sleep(0.005)
+        return len(events) / (time.perf_counter() - began)
+
+    def fresh_rate(
+        self, events: Sequence[bytes], contender: str = "worker", replicas: int = 1
+    ) -> float:
+        with self.running(contender, replicas) as rig:
+            return self.rate(rig, events)
+
+    def medians(self, trials: dict[str, Callable[[], float]]) -> dict[str, float]:
+        """Run the trials in turn, several times over, so that a noisy minute hits them all."""
+        rounds = [{name: trial() for name, trial in trials.items()} for _ in range(self.rounds)]
+        return {name: median(results[name] for results in rounds) for name in trials}
+
+    def _finished(self, rig: Rig, last: bytes) -> bool:
+        if cursor := self.redis.hget(rig.key("meta"), "cursor"):
+            return cursor == last
+        (group,) = self.redis.xinfo_groups(rig.stream)
+        return group["last-delivered-id"] == last and not group["pending"]
+
+
+def peak_megabytes(process: Process) -> float:
+    status = Path(f"/proc/{process.process.pid}/status").read_text()
+    return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) * 1024 / 1e6
+
+
+def report(name: str, result: str) -> None:
+    print(f"  {name:<46}{result}", flush=True)

@@ -1,0 +1,65 @@
+"""The worker beside the ordinary handler and the floor."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from statistics import median, quantiles
+
+from benchmarks import workloads
+from benchmarks.harness import Bench, report
+from tests.support.rig import Rig
+
+EVENTS = 100_000
+# Its rate does not depend on the backlog, and all of it would take over a minute a round.
+ORDINARY_EVENTS = 20_000
+CONTENDERS = "worker", "ordinary", "floor"
+
+
+def backlog(bench: Bench) -> None:
+    """(a) A backlog of 100,000 asks and replies over 2,000 sessions, a tenth duplicates"""
+    _compare(bench, workloads.prompts(EVENTS))
+
+
+def recording(bench: Bench) -> None:
+    """(b) A backlog of 100,000 events in the mix of a real recording"""
+    _compare(bench, workloads.recorded(EVENTS))
+
+
+def latency(bench: Bench) -> None:
+    """(c) 200 events a second, from XADD to a subscriber of the channel"""
+    tails: dict[str, list[float]] = {name: [] for name in CONTENDERS}
+
+    def trial(contender: str) -> float:
+        with bench.running(contender) as rig:
+            waits = delays(rig, workloads.prompts(1000, duplicates=0, sessions=50))
+        tails[contender].append(quantiles(waits, n=100)[98])
+        return median(waits)
+
+    found = bench.medians({name: partial(trial, name) for name in CONTENDERS})
+    for name, wait in found.items():
+        report(name, f"{wait:.2f} ms median, {median(tails[name]):.2f} ms p99")
+    report("worker / ordinary", f"{found['worker'] / found['ordinary']:.2f}")
+
+
+def delays(rig: Rig, events: Sequence[bytes]) -> list[float]:
+    """Milliseconds from each XADD to its update, at 200 events a second."""
+    waits = []
+    with rig.redis.pubsub() as pubsub:
+        pubsub.subscribe(rig.channel)
+        pubsub.get_message(timeout=10)
+        for event in events:
+            sent = time.perf_counter()
+            rig.redis.xadd(rig.stream, {"event": event})
+            assert pubsub.get_message(timeout=10), "no update came"
+            waits.append(time.perf_counter() - sent)
+            time.sleep(max(0.005 - waits[-1], 0))
+    return [wait * 1000 for wait in waits]
+
+
+def _compare(bench: Bench, events: list[bytes]) -> None:
+    shares = {"worker": events, "ordinary": events[:ORDINARY_EVENTS], "floor": events}
+    rates = bench.medians({n: partial(bench.fresh_rate, share, n) for n, share in shares.items()})
+    for name, rate in rates.items():
+        report(name, f"{rate:,.0f} events/s")
+    report("worker / ordinary", f"{rates['worker'] / rates['ordinary']:.1f}")
+    report("worker / floor", f"{rates['worker'] / rates['floor']:.2f}")
