@@ -211,9 +211,11 @@ def asyncapi() -> Json:
                 "contentType": "application/octet-stream",
                 "payload": {
                     "type": "object",
-                    "required": ["reason"],
+                    "required": ["reason", "entry"],
                     "properties": {
-                        "reason": {"type": "string", "description": "Names the field at fault."}
+                        "reason": {"type": "string", "description": "Names the field at fault."},
+                        "entry": {"type": "string", "description": "Its id in the input stream."},
+                        "truncated": {"type": "string", "description": "Set if bytes were cut."},
                     },
                 },
             },
