@@ -1,0 +1,60 @@
+# echo "REDIS_PASSWORD=$(openssl rand -hex 24)" >> .env
+# docker compose up --build --wait --scale worker=2
+name: interrupt-bridge
+
+services:
+  redis:
+    image: docker.io/library/redis:8-alpine
+    user: redis
+    environment:
+      REDIS_PASSWORD: ${REDIS_PASSWORD:?set it in .env, for instance to the output of openssl rand -hex 24}
+    # The settings arrive on standard input, which keeps the password off every command line.
+    entrypoint: ["sh", "-c"]
+    command:
+      - |
+        case "$$REDIS_PASSWORD" in *[!A-Za-z0-9._~-]*)
+          echo "REDIS_PASSWORD goes into a URL: use only letters, digits and . _ ~ -" >&2
+          exit 1
+        esac
+        exec redis-server - <<END
+        appendonly yes
+        maxmemory-policy noeviction
+        requirepass $$REDIS_PASSWORD
+        END
+    ports:
+      - 127.0.0.1:${REDIS_PORT:-6379}:6379
+    volumes:
+      - redis-data:/data
+    healthcheck:
+      test: ["CMD-SHELL", 'REDISCLI_AUTH="$$REDIS_PASSWORD" redis-cli ping | grep -qx PONG']
+      interval: 5s
+      timeout: 3s
+      start_period: 60s
+    restart: unless-stopped
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+
+  # Its health check is the image's: /readyz.
+  worker:
+    build: .
+    environment:
+      BRIDGE_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env, for instance to the output of openssl rand -hex 24}@redis:6379
+      # Passed on if set in .env or in the shell.
+      BRIDGE_STREAM:
+      BRIDGE_CHANNEL:
+      BRIDGE_A2A_VERSION:
+      BRIDGE_INTERRUPT_TTL:
+      BRIDGE_DEDUP_WINDOW:
+    # Each replica gets a free port: `docker compose port --index 1 worker 8080` tells which.
+    ports:
+      - 127.0.0.1::8080
+    depends_on:
+      redis:
+        condition: service_healthy
+    restart: unless-stopped
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+
+volumes:
+  redis-data:
