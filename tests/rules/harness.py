@@ -106,13 +106,10 @@ class Bridge:
         self.commit_sizes.append(len(updates))
         for update in updates:
             offset = f"{self.now}-{len(self.log) + 1}"
+            entry = wire.log_entry(update, POLICY.stream, offset)
+            self.log.append(json.loads(entry))
             if isinstance(update, StatusChange):
-                body = wire.status_update(update, POLICY.stream, offset)
-                self.older_shape.append(json.loads(wire.encode(wire.as_v03(body, update.state))))
-                entry = {"statusUpdate": body}
-            else:
-                entry = {"artifactUpdate": wire.artifact_update(update, POLICY.stream, offset)}
-            self.log.append(json.loads(wire.encode(entry)))
+                self.older_shape.append(json.loads(wire.as_v03(entry, update.state)))
 
 
 def run(entries: list[events.Entry], batch_size: int = 100) -> Bridge:

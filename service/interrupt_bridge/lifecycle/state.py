@@ -27,6 +27,7 @@ class StatusChange(Struct, gc=False):
     state: str
     sequence: int
     at: int
+    request_key: str | None = None
     interrupt: dict[str, Any] | None = None
     message: str | None = None
 

@@ -37,6 +37,7 @@ def publish(
     task: Task,
     at: int,
     task_state: str,
+    key: str | None = None,
     interrupt: dict[str, Any] | None = None,
     message: str | None = None,
 ) -> None:
@@ -44,7 +45,7 @@ def publish(
     task.state = task_state
     task.state_at = at
     state.save_task(task, at)
-    state.updates.append(StatusChange(task, task_state, task.sequence, at, interrupt, message))
+    state.updates.append(StatusChange(task, task_state, task.sequence, at, key, interrupt, message))
 
 
 def open_task(state: State, event: Event, root: Session, stream: str) -> Task:
@@ -104,12 +105,13 @@ def ask(
     if session_id != task.root and session_id not in task.askers:
         task.askers += (session_id,)
     request = Request(at, "pending", kind, session_id, task.id)
-    state.put(request_key(task.runtime, request_id), request)
+    key = request_key(task.runtime, request_id)
+    state.put(key, request)
 
     interrupt = _interrupt(state, task, request_id, request, "asked")
     interrupt["expires_at"] = -(-(at + ttl_ms) // 1000)
     interrupt["details"] = details
-    publish(state, task, at, INPUT_REQUIRED, interrupt)
+    publish(state, task, at, INPUT_REQUIRED, key, interrupt)
 
 
 def close(
@@ -125,7 +127,8 @@ def close(
     kind, session_id = found or _unpage(state, task, at, request_id)
     task.pending -= 1
     request = Request(at, "closed", kind, session_id, task.id, resolution, detail, answered_by)
-    state.put(request_key(task.runtime, request_id), request)
+    key = request_key(task.runtime, request_id)
+    state.put(key, request)
 
     interrupt = _interrupt(state, task, request_id, request, "resolved")
     interrupt["resolution"] = resolution
@@ -135,7 +138,7 @@ def close(
         interrupt["answered_by"] = answered_by
     if not task.pending:
         task.askers = ()
-    publish(state, task, at, WORKING, interrupt)
+    publish(state, task, at, WORKING, key, interrupt)
 
 
 def expire(

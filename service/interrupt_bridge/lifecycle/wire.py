@@ -21,7 +21,7 @@ STATES = {
 }
 TERMINAL = ("completed", "failed", "canceled")
 
-encode = msgspec.json.Encoder().encode
+_encode = msgspec.json.Encoder().encode
 
 
 @lru_cache(maxsize=64)
@@ -46,47 +46,44 @@ def artifact(piece: Piece) -> dict[str, Any]:
     return {"artifactId": piece.artifact_id, "name": piece.kind, "parts": [part]}
 
 
-def status_update(change: StatusChange, stream: str, offset: str) -> dict[str, Any]:
-    task = change.task
-    hints = {"event_id": f"{task.token}:{change.sequence}", "sequence": change.sequence}
-    update = _update(task, hints, stream, offset)
-    update["status"] = status(task, change.state, change.at, change.message)
-    if change.interrupt:
-        update["metadata"]["shared"]["interrupt"] = change.interrupt
-    return update
-
-
-def artifact_update(output: Output, stream: str, offset: str) -> dict[str, Any]:
-    task, piece = output.task, output.piece
-    hints = {
-        "event_id": f"{task.token}:a{output.number}",
-        "message_id": f"{task.token}:output",
-        "block_id": piece.artifact_id,
-        "block_type": piece.kind,
-        "op": "append" if piece.append else "replace",
-    }
-    if output.last and not piece.content:
-        hints["op"] = "finalize"
-    update = _update(task, hints, stream, offset)
-    return update | {"artifact": artifact(piece), "append": piece.append, "lastChunk": output.last}
-
-
-def as_v03(update: dict[str, Any], state: str) -> dict[str, Any]:
-    """A status update in A2A 0.3's shape."""
-    older = update["status"] | {"state": state}
-    if message := older.get("message"):
-        parts = [{"kind": "text", **part} for part in message["parts"]]
-        older["message"] = message | {"kind": "message", "role": "agent", "parts": parts}
-    return {"kind": "status-update", **update, "status": older, "final": state in TERMINAL}
-
-
-def _update(task: Task, hints: dict[str, Any], stream: str, offset: str) -> dict[str, Any]:
+def log_entry(update: StatusChange | Output, stream: str, offset: str) -> str:
+    task = update.task
+    shared: dict[str, Any] = {"session": {"id": task.root, "provider": task.provider}}
     bridge = {"stream": stream, "runtime": task.runtime, "offset": offset}
     if task.producer_id:
         bridge["producer_task_id"] = task.producer_id
-    shared = {"session": {"id": task.root, "provider": task.provider}, "stream": hints}
+    body: dict[str, Any] = {"taskId": task.id, "contextId": task.context}
+    if isinstance(update, StatusChange):
+        kind, sequence = "statusUpdate", update.sequence
+        body["status"] = status(task, update.state, update.at, update.message)
+        shared["stream"] = {"event_id": f"{task.token}:{sequence}", "sequence": sequence}
+        if update.interrupt:
+            shared["interrupt"] = update.interrupt
+    else:
+        kind, piece = "artifactUpdate", update.piece
+        body |= {"artifact": artifact(piece), "append": piece.append, "lastChunk": update.last}
+        shared["stream"] = hints(task, piece, f"a{update.number}", last=update.last)
+    body["metadata"] = {"shared": shared, "bridge": bridge}
+    return _encode({kind: body}).decode()
+
+
+def hints(task: Task, piece: Piece, name: str, *, last: bool) -> dict[str, str]:
+    """How a2a-client-hub puts the pieces of an artifact together."""
+    operation = "append" if piece.append else "replace"
     return {
-        "taskId": task.id,
-        "contextId": task.context,
-        "metadata": {"shared": shared, "bridge": bridge},
+        "event_id": f"{task.token}:{name}",
+        "message_id": f"{task.token}:output",
+        "block_id": piece.artifact_id,
+        "block_type": piece.kind,
+        "op": "finalize" if last and not piece.content else operation,
     }
+
+
+def as_v03(entry: str, state: str) -> str:
+    """A logged status update in A2A 0.3's shape."""
+    update = msgspec.json.decode(entry)["statusUpdate"]
+    update["status"]["state"] = state
+    if message := update["status"].get("message"):
+        parts = [{"kind": "text", **part} for part in message["parts"]]
+        message |= {"kind": "message", "role": "agent", "parts": parts}
+    return _encode({"kind": "status-update", **update, "final": state in TERMINAL}).decode()

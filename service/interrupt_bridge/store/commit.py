@@ -7,8 +7,9 @@ import msgspec
 from msgspec import Struct
 
 from interrupt_bridge.lifecycle import wire
-from interrupt_bridge.lifecycle.records import Record, Task, encode_record, request_key
+from interrupt_bridge.lifecycle.records import Record, Task, encode_record
 from interrupt_bridge.lifecycle.state import Output, StatusChange
+from interrupt_bridge.lifecycle.tasks import INPUT_REQUIRED
 from interrupt_bridge.store.keys import GROUP, asked_field, position
 
 pack = msgspec.msgpack.Encoder().encode
@@ -52,62 +53,56 @@ class Commit(Struct, gc=False):
     written: list[str] = []  # HSET state
     deleted: list[str] = []  # HDEL state
     asked: list[str] = []  # ZADD pending
+    copies: list[str | int] = []  # HSET state, with a place in `updates` for each value
     resolved: list[str] = []  # ZREM pending
     tasks: list[str] = []  # ZADD tasks
     opened: list[str] = []  # ZADD open
     ended: list[str] = []  # ZREM open
-    runtimes: dict[str, str] = {}
+    runtimes: dict[str, int] = {}
 
     def add_records(self, changed: dict[str, Record | None]) -> None:
-        written = self.written
+        write = self.written.append
         for key, record in changed.items():
             if record is None:
                 self.deleted.append(key)
                 continue
-            written.append(key)
-            written.append(encode_record(record).decode())
+            write(key)
+            write(encode_record(record).decode())
             if type(record) is Task and record.ended:
                 self.ended.append(record.id)
 
     def add_updates(
         self, updates: list[StatusChange | Output], after: str, now: int, how: Publishing
     ) -> None:
-        milliseconds, number = position(after)
+        milliseconds, last = position(after)
         start = f"{max(milliseconds, now)}-"
-        self.offset = after
-        messages = []
-        asked: dict[str, tuple[StatusChange, str]] = {}
-        touched: dict[str, int] = {}
-        for update in updates:
-            number += 1
-            self.offset = offset = f"{start}{number}"
-            self.offsets.append(offset)
-            if isinstance(update, Output):
-                entry = {"artifactUpdate": wire.artifact_update(update, how.stream, offset)}
-                self.updates.append(wire.encode(entry).decode())
+        self.offsets = [f"{start}{n}" for n in range(last + 1, last + len(updates) + 1)]
+        self.offset = self.offsets[-1] if updates else after
+        placed = zip(updates, self.offsets, strict=True)
+        self.updates = [wire.log_entry(update, how.stream, offset) for update, offset in placed]
+        changes = [(n, u) for n, u in enumerate(updates, 1) if type(u) is StatusChange]
+        if how.as_v03:
+            self.messages = [wire.as_v03(self.updates[n - 1], u.state) for n, u in changes]
+        elif len(changes) < len(updates):
+            self.messages = [self.updates[n - 1] for n, _ in changes]
+        self._index(changes, how.interrupt_ttl_ms)
+
+    def _index(self, changes: list[tuple[int, StatusChange]], ttl_ms: int) -> None:
+        asked: dict[str, tuple[int, StatusChange]] = {}
+        for numbered in changes:
+            change = numbered[1]
+            if change.sequence == 1:
+                self.opened += ("0", change.task.id)
+            if not (key := change.request_key):
                 continue
-            body = wire.status_update(update, how.stream, offset)
-            text = wire.encode({"statusUpdate": body}).decode()
-            self.updates.append(text)
-            messages.append(
-                wire.encode(wire.as_v03(body, update.state)).decode() if how.as_v03 else text
-            )
-            task = update.task
-            touched[task.id] = update.at
-            if update.sequence == 1:
-                self.opened += ("0", task.id)
-            if interrupt := update.interrupt:
-                key = request_key(task.runtime, interrupt["request_id"])
-                if interrupt["phase"] == "asked":
-                    asked[key] = update, text
-                    self.runtimes[task.runtime] = str(update.at + how.interrupt_ttl_ms)
-                elif not asked.pop(key, None):
-                    self.resolved.append(key)
-                    self.deleted.append(asked_field(key))
-        for key, (update, text) in asked.items():
-            self.asked += (str(update.at + how.interrupt_ttl_ms), key)
-            self.written += (asked_field(key), text)
-        for task_id, at in touched.items():
+            if change.state == INPUT_REQUIRED:
+                asked[key] = numbered
+                self.runtimes[change.task.runtime] = change.at + ttl_ms
+            elif not asked.pop(key, None):
+                self.resolved.append(key)
+                self.deleted.append(asked_field(key))
+        for key, (number, change) in asked.items():
+            self.asked += (str(change.at + ttl_ms), key)
+            self.copies += (asked_field(key), number)
+        for task_id, at in {change.task.id: change.at for _, change in changes}.items():
             self.tasks += (str(at), task_id)
-        if how.as_v03 or len(messages) < len(updates):
-            self.messages = messages

@@ -27,8 +27,12 @@ class Cache:
 
     def follow(self, head: Head) -> None:
         """Start from this head. No commit may be under way."""
-        if head != self.head or self.full:
+        if head != self.head:
             self.state, self.head = State(), head
+        elif self.full:
+            # Sessions and tasks are used again and again. No record refers to the other kinds.
+            kept = {key: found for key, found in self.state.records.items() if key[0] in "stp"}
+            self.state.records = kept if len(kept) < MAX_RECORDS // 2 else {}
 
     async def load(self, keys: Iterable[str]) -> None:
         """Load these records, and all that they refer to."""

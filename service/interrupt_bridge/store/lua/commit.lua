@@ -41,6 +41,8 @@ while ARGV[at] do
   at = at + count + 1
 end
 call_with_all('HSET', state, c.written)
+for i = 2, #c.copies, 2 do c.copies[i] = updates[c.copies[i]] end
+call_with_all('HSET', state, c.copies)
 call_with_all('HDEL', state, c.deleted)
 call_with_all('ZADD', pending, c.asked)
 call_with_all('ZREM', pending, c.resolved)
@@ -48,7 +50,7 @@ call_with_all('ZADD', tasks, c.tasks)
 call_with_all('ZADD', open, c.opened)
 call_with_all('ZREM', open, c.ended)
 for runtime, deadline in pairs(c.runtimes) do
-  redis.call('ZADD', runtimes, 'GT', deadline, runtime)
+  redis.call('ZADD', runtimes, 'GT', digits(deadline), runtime)
 end
 if ARGV[4] ~= '' then redis.call('XADD', journal, '*', 'keys', ARGV[4]) end
 redis.call('HSET', meta, 'cursor', c.cursor, 'offset', c.offset, 'revision', new_revision)
