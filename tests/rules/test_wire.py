@@ -104,9 +104,7 @@ def test_every_status_update_parses_strictly_as_a2a_0_3(varied: Bridge) -> None:
 def test_the_contract_models_hold_every_field(varied: Bridge) -> None:
     for model, published in ((LogEntry, varied.log), (StatusUpdateV03, varied.older_shape)):
         for update in published:
-            # Pydantic leaves out a fraction of zero.
-            expected = json.loads(json.dumps(update).replace(".000Z", "Z"))
-            assert model.model_validate(update).to_wire() == expected
+            assert model.model_validate(update).to_wire() == update
 
 
 def test_every_interrupt_has_what_the_hub_reads(varied: Bridge) -> None:
