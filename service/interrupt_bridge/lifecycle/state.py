@@ -5,6 +5,7 @@ Reading any other key is a bug and raises KeyError; it never passes for "no such
 """
 
 from collections.abc import Iterable
+from itertools import filterfalse
 from typing import Any
 
 from msgspec import Struct
@@ -47,7 +48,7 @@ class State:
 
     def missing(self, keys: Iterable[str]) -> list[str]:
         records = self.records
-        return [key for key in keys if key not in records]
+        return list(filterfalse(records.__contains__, keys))
 
     def fill(self, loaded: Iterable[tuple[str, Record | None]]) -> list[str]:
         """Take in loaded records, and return the keys that must be loaded next."""

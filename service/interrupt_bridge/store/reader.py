@@ -43,7 +43,8 @@ class Reader:
         """Fields of the state hash, all read at one instant."""
         if not names:
             return []
-        values: list[bytes | None] = await self.connection.call("HMGET", self.keys.state, *names)
+        encoded = map(str.encode, names)
+        values: list[bytes | None] = await self.connection.call("HMGET", self.keys.state, *encoded)
         return values
 
     async def records(self, keys: Sequence[str]) -> list[Any]:

@@ -9,7 +9,7 @@ from interrupt_bridge.lifecycle.state import State
 from interrupt_bridge.store.commit import Head
 from interrupt_bridge.store.reader import Reader
 
-MAX_RECORDS = 60_000
+MAX_RECORDS = 40_000
 
 
 class Cache:

@@ -1,8 +1,14 @@
 """The worker's Prometheus metrics. docs/operations.md lists them."""
 
 import logging
+from bisect import bisect
+from collections.abc import Iterator
+from math import inf
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import CollectorRegistry, Counter, Gauge
+from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from interrupt_bridge.store.reader import StreamStatus
 from interrupt_bridge.worker.batch import APPLIED, DEAD, IGNORED, Outcome
@@ -24,7 +30,30 @@ GAUGES = {
     "lag": "Entries that have yet to be applied",
     "dead_letters": "Dead letters that are kept",
 }
-ANSWER_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
+ANSWER_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600, inf)
+
+
+class AnswerTimes(Collector):
+    """A histogram that takes a batch at once. The library's own costs 3% of the throughput."""
+
+    def __init__(self) -> None:
+        self._within: dict[str, list[int]] = {}
+        self._total_ms: dict[str, int] = {}
+
+    def observe(self, stream: str, waits_ms: list[int]) -> None:
+        waits_ms = sorted(waits_ms)
+        within = self._within.setdefault(stream, [0] * len(ANSWER_BUCKETS))
+        for place, seconds in enumerate(ANSWER_BUCKETS):
+            within[place] += bisect(waits_ms, seconds * 1000)
+        self._total_ms[stream] = self._total_ms.get(stream, 0) + sum(waits_ms)
+
+    def collect(self) -> Iterator[HistogramMetricFamily]:
+        text = "Time from an ask to its answer"
+        family = HistogramMetricFamily("bridge_answer_seconds", text, labels=["stream"])
+        for stream, within in self._within.items():
+            buckets = list(zip(map(floatToGoString, ANSWER_BUCKETS), within, strict=True))
+            family.add_metric([stream], buckets, self._total_ms[stream] / 1000)
+        yield family
 
 
 class Metrics:
@@ -37,13 +66,8 @@ class Metrics:
             name: Gauge(f"bridge_{name}", text, ["stream"], registry=registry)
             for name, text in GAUGES.items()
         }
-        self.answers = Histogram(
-            "bridge_answer_seconds",
-            "Time from an ask to its answer",
-            ["stream"],
-            buckets=ANSWER_BUCKETS,
-            registry=registry,
-        )
+        self.answers = AnswerTimes()
+        registry.register(self.answers)
 
 
 class StreamMetrics:
@@ -52,7 +76,7 @@ class StreamMetrics:
         self._stream = stream
         self._updates = metrics.counters["updates"].labels(stream)
         self._refused = metrics.counters["publish_failures"].labels(stream)
-        self._answers = metrics.answers.labels(stream)
+        metrics.answers.observe(stream, [])
         self._publishing = True
         self.lost = metrics.counters["lost_events"].labels(stream)
         self.recreated = metrics.counters["stream_recreated"].labels(stream)
@@ -65,8 +89,8 @@ class StreamMetrics:
                 counters["suppressed"].labels(stream, result).inc(count)
                 result = "suppressed"
             counters["events"].labels(stream, kind, result).inc(count)
-        for wait in outcome.waits_ms:
-            self._answers.observe(wait / 1000)
+        if outcome.waits_ms:
+            self._metrics.answers.observe(stream, outcome.waits_ms)
         self._updates.inc(updates)
         if outcome.dead:
             first = outcome.dead[0]
