@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help run test lint schemas chaos bench setup lock clean venv venv-dev redis
+.PHONY: help run test lint schemas chaos bench setup lock clean venv venv-dev redis opencode
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' Makefile
@@ -33,7 +33,7 @@ chaos: setup ## Run the long version of the fault tests
 bench: setup ## Run the benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
 
-setup: venv-dev redis ## Install all that development needs, and run nothing
+setup: venv-dev redis opencode ## Install all that development needs, and run nothing
 
 lock: ## Regenerate requirements*.txt from pyproject.toml; ARGS=--upgrade moves the pins
 	@sh scripts/lock.sh $(ARGS)
@@ -49,3 +49,6 @@ venv-dev:
 
 redis:
 	@sh scripts/setup-redis.sh
+
+opencode:
+	@sh scripts/setup-opencode.sh

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from interrupt_contracts import events, updates
+from interrupt_contracts import commands, events, updates
 
 Json = dict[str, Any]
 
@@ -41,6 +41,10 @@ class Generator(GenerateJsonSchema):
                 choices = [{"required": [name]} for name in (first, *others)]
                 result.setdefault("allOf", []).append({"anyOf": choices})
         return result | ({"required": required} if required else {})
+
+    def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> JsonSchemaValue:
+        # OpenAPI's `discriminator` means something else to AsyncAPI.
+        return {"oneOf": super().tagged_union_schema(schema)["oneOf"]}
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
         result = super().default_schema(schema)
@@ -141,6 +145,8 @@ def schemas() -> dict[str, Json]:
         "entry-fields": model_schema(events.EntryFields),
         "log-entry": model_schema(updates.LogEntry),
         "status-update-0.3": model_schema(updates.StatusUpdateV03),
+        "command": model_schema(commands.Command),
+        "connector": model_schema(commands.Connector),
     }
 
 
@@ -152,6 +158,7 @@ def _channel(address: str, description: str, **messages: Json) -> Json:
     parameters = {
         "stream": {"description": "The worker's `--stream`.", "default": "runtime-events"},
         "channel": {"description": "The worker's `--channel`.", "default": "a2a-status-updates"},
+        "runtime": {"description": "The connector's `--runtime`.", "default": "default"},
         "prefix": {
             "description": "The stream's name in braces; the name alone if it has a hash tag.",
             "default": "{runtime-events}",
@@ -203,6 +210,14 @@ def asyncapi() -> Json:
                 "payload": _schema("log-entry"),
             },
         ),
+        "commands": _channel(
+            "{prefix}:commands:{runtime}",
+            "A Redis stream for one runtime's connector, which deletes what it has carried out.",
+            command={
+                "summary": "The payload is the entry's `command` field.",
+                "payload": _schema("command"),
+            },
+        ),
         "deadLetters": _channel(
             "{prefix}:dead",
             "A Redis stream of the entries that could not be used.",
@@ -235,6 +250,7 @@ def asyncapi() -> Json:
             "consumeEvents": _operation("receive", "events", "Apply a runtime's events in order."),
             "publishUpdates": _operation("send", "statusUpdates", "Publish live status updates."),
             "logUpdates": _operation("send", "log", "Keep updates for replay."),
+            "sendCommands": _operation("send", "commands", "Answer, prompt or cancel."),
             "keepDeadLetters": _operation("send", "deadLetters", "Set unusable entries aside."),
         },
     }

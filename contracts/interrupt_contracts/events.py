@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
 MAX_ID_LENGTH = 512
+RUNTIME_NAME = r"^[^\x00-\x1f\x7f]{1,512}$"
 
 Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
 Reply = Literal["once", "always", "reject"]
@@ -228,7 +229,7 @@ PROPERTIES: dict[str, type[Properties]] = {
 class EntryFields(Properties):
     """The optional fields of a stream entry, beside `event`."""
 
-    runtime: Annotated[Id, Field(pattern=r"^[^\x00-\x1f\x7f]+$")] = Field(
+    runtime: Annotated[Id, Field(pattern=RUNTIME_NAME)] = Field(
         "default", description="Session, request and event ids are unique within a runtime."
     )
     task_id: Id | None = None

@@ -24,3 +24,39 @@ class LogGap(BridgeError):
         super().__init__(f"the log of {stream!r} no longer holds every update after {offset}")
         self.stream = stream
         self.offset = offset
+
+
+class AnswerError(BridgeError):
+    """The base of the reasons why an answer was not taken."""
+
+
+class UnknownRequest(AnswerError):
+    """No stream knows this request id, or it has been forgotten."""
+
+
+class AmbiguousId(BridgeError):
+    """Several streams or runtimes know this id. The message names them."""
+
+
+class AlreadyAnswered(AnswerError):
+    """Another answer came first."""
+
+
+class RequestExpired(AnswerError):
+    """The interrupt is over: its deadline passed, or its turn ended."""
+
+
+class WrongAnswerType(AnswerError):
+    """A permission was answered as a question, or the reverse."""
+
+
+class WrongAnswerCount(AnswerError):
+    """The answers do not match the questions one for one."""
+
+
+class RuntimeOffline(AnswerError):
+    """No connector that takes this command is connected to the runtime. Nothing was queued."""
+
+
+class AnswerUnconfirmed(AnswerError):
+    """The answer was queued, but not confirmed in time. It is delivered in 60 s or never."""

@@ -1,10 +1,17 @@
 """Running, stopping and retrying asyncio jobs."""
 
 import asyncio
+import os
 import random
 import signal
-from collections.abc import Coroutine
-from typing import Any
+import socket
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from secrets import token_hex
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
 
 FIRST_SECONDS = 0.1
 LONGEST_SECONDS = 2.0
@@ -22,6 +29,10 @@ class Backoff:
         self._seconds = min(2 * self._seconds, LONGEST_SECONDS)
 
 
+def replica_name() -> str:
+    return f"{socket.gethostname()}-{os.getpid()}-{token_hex(2)}"
+
+
 async def run_together(*jobs: Coroutine[Any, Any, Any]) -> None:
     """Run until the first job ends or fails, then cancel the others and wait for them."""
     tasks = [asyncio.create_task(job) for job in jobs]
@@ -36,6 +47,21 @@ async def run_together(*jobs: Coroutine[Any, Any, Any]) -> None:
             _, running = await asyncio.wait(running, timeout=1)
     for task in done:
         task.result()
+
+
+async def in_thread(blocking: Callable[[], Result]) -> Result:
+    """Unlike `asyncio.to_thread`, this lets Ctrl-C end a program that waits for input."""
+    result: Future[Result] = Future()
+    result.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            result.set_result(blocking())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(result)
 
 
 async def until_signalled() -> None:

@@ -10,9 +10,12 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from interrupt_bridge.errors import SettingError
 from interrupt_bridge.local_redis import running_url
 from interrupt_bridge.store.keys import prefix
+from interrupt_contracts.events import RUNTIME_NAME
 
 DEFAULT_REDIS_URL = "redis://localhost:6379"
 DAY = 86400
+HTTP_PORT = "The port of /healthz, /readyz and /metrics."
+OPENCODE_URL = "Where `opencode serve` listens. Its password comes from OPENCODE_SERVER_PASSWORD."
 LOG_LEVEL = "The least severe log lines to write."
 
 Seconds = Annotated[float, Field(gt=0, le=3650 * DAY)]
@@ -54,7 +57,12 @@ class RedisSettings(Settings):
             raise ValueError("two of these streams would share their keys")
         return list(dict.fromkeys(names))
 
-    def url(self) -> str:
+    def only_stream(self, user: str) -> str:
+        if len(self.stream) > 1:
+            raise SettingError(f"{user} writes to one stream: give a single --stream")
+        return self.stream[0]
+
+    def redis(self) -> str:
         if self.redis_url:
             return self.redis_url.get_secret_value()
         return running_url(self.state_dir) or DEFAULT_REDIS_URL
@@ -62,7 +70,7 @@ class RedisSettings(Settings):
 
 class ServiceSettings(RedisSettings):
     http_host: str = Field("127.0.0.1", description="Where to serve HTTP.")
-    http_port: Port = Field(8080, description="The port of /healthz, /readyz and /metrics.")
+    http_port: Port = Field(8080, description=HTTP_PORT)
     log_level: LogLevel = Field("info", description=LOG_LEVEL)
 
 
@@ -84,7 +92,20 @@ class WorkerSettings(ServiceSettings):
     dead_retention: Seconds = Field(7 * DAY, description="How long dead letters are kept.")
 
 
-class UpSettings(WorkerSettings):
+class ConnectorSettings(ServiceSettings):
+    runtime: str = Field("default", pattern=RUNTIME_NAME, description="This runtime's name.")
+    heartbeat_timeout: Seconds = Field(
+        30, description="Reconnect if OpenCode is silent for this long. It beats every 10 s."
+    )
+
+
+class OpenCodeSettings(ConnectorSettings):
+    url: str = Field(description=OPENCODE_URL)
+    http_port: Port = Field(8081, description=HTTP_PORT)
+
+
+class UpSettings(WorkerSettings, ConnectorSettings):
+    opencode: str | None = Field(None, description=OPENCODE_URL)
     log_level: LogLevel = Field("warning", description=LOG_LEVEL)
 
 

@@ -33,6 +33,12 @@ class Proxy:
             if having_sent in sent:
                 _close(*pair)
 
+    def inject(self, having_sent, reply):
+        """Send these bytes to the clients whose latest request holds `having_sent`."""
+        for (client, _), sent in list(self._connections.items()):
+            if having_sent in sent:
+                client.sendall(reply)
+
     def _accept(self):
         with suppress(OSError):
             while True:

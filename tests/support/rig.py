@@ -1,6 +1,7 @@
 """One stream on a real Redis, and the processes that serve it."""
 
 import json
+import time
 from secrets import token_hex
 
 from interrupt_bridge import Client
@@ -85,6 +86,16 @@ class Rig:
 
     def dead(self):
         return [fields for _, fields in self.redis.xrange(self.key("dead"))]
+
+    def connect_by_hand(self, runtime="default", commands=("answer", "prompt", "cancel"), **more):
+        """Declare a connector that carries nothing out."""
+        lease = {"until": int(time.time() + 600) * 1000, "owner": "test", "provider": "test"}
+        declared = json.dumps(lease | {"commands": commands} | more)
+        self.redis.hset(self.key("connectors"), runtime, declared)
+
+    def commands(self, runtime="default"):
+        queued = self.redis.xrange(self.key(f"commands:{runtime}"))
+        return [json.loads(fields[b"command"]) for _, fields in queued]
 
     def listen(self):
         """Subscribe to the channel. The function returned gives all that has been published."""

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from interrupt_bridge.cli import feed, inspect, serve, watch
+from interrupt_bridge.cli import answer, feed, inspect, serve, watch
 from interrupt_bridge.cli.output import complain
 from interrupt_bridge.errors import BridgeError, SettingError
 
@@ -22,6 +22,8 @@ def commands() -> None:
 for command in (
     serve.up,
     serve.worker,
+    serve.opencode,
+    answer.answer,
     feed.feed,
     watch.watch,
     inspect.pending,

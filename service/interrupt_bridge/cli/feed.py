@@ -1,12 +1,8 @@
 """`feed`: events from a file into a stream."""
 
-import asyncio
 import io
 import sys
-import threading
-from collections.abc import AsyncIterator
-from concurrent.futures import CancelledError
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -16,6 +12,7 @@ from interrupt_bridge.cli.event_file import Item, open_text, read_events
 from interrupt_bridge.cli.options import connected, json_option, with_settings
 from interrupt_bridge.cli.output import complain, print_json, say
 from interrupt_bridge.errors import BridgeError, SettingError
+from interrupt_bridge.jobs import in_thread
 from interrupt_bridge.settings import RedisSettings, flag
 from interrupt_contracts.events import EntryFields
 
@@ -34,14 +31,13 @@ async def feed(given: RedisSettings, file: str, as_json: bool, **extra: str | No
     FILE holds JSON Lines, a JSON array or a saved SSE stream, in UTF-8 or UTF-16. A line that
     cannot be read is named and skipped, and the exit status is then 1.
     """
-    if len(given.stream) > 1:
-        raise SettingError("`feed` writes to one stream: give a single --stream")
-    stream, fields = given.stream[0], _checked(extra)
+    stream, fields = given.only_stream("`feed`"), _checked(extra)
     name = "standard input" if file == "-" else file
     sent = skipped = 0
-    source = _open(file)
-    async with connected(given.url()) as connection:
-        async for item in _read(source):
+    items = _items(_open(file))
+    async with connected(given.redis()) as connection:
+        # A pipe can stay silent for hours.
+        while item := await in_thread(lambda: next(items, None)):
             if item.problem:
                 skipped += 1
                 complain(f"{name}, line {item.line}: {item.problem}")
@@ -78,27 +74,9 @@ def _open(file: str) -> io.BufferedReader:
     return io.BufferedReader(source)
 
 
-async def _read(source: io.BufferedReader) -> AsyncIterator[Item]:
-    """Read in a thread, since a pipe can stay silent for hours and Ctrl-C must still work."""
-    loop = asyncio.get_running_loop()
-    queue: asyncio.Queue[Item | OSError | None] = asyncio.Queue(64)
-
-    def put(item: Item | OSError | None) -> None:
-        asyncio.run_coroutine_threadsafe(queue.put(item), loop).result()
-
-    def produce() -> None:
-        with suppress(RuntimeError, CancelledError):  # The command has ended.
-            try:
-                with open_text(source) as text:
-                    for item in read_events(text):
-                        put(item)
-            except OSError as error:
-                put(error)
-            finally:
-                put(None)
-
-    threading.Thread(target=produce, daemon=True).start()
-    while item := await queue.get():
-        if isinstance(item, OSError):
-            raise BridgeError(f"reading failed: {item.strerror}")
-        yield item
+def _items(source: io.BufferedReader) -> Iterator[Item]:
+    try:
+        with open_text(source) as text:
+            yield from read_events(text)
+    except OSError as error:
+        raise BridgeError(f"reading failed: {error.strerror}") from None

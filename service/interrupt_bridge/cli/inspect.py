@@ -4,6 +4,7 @@ from base64 import b64encode
 from collections.abc import AsyncIterator
 from dataclasses import asdict
 from datetime import UTC, datetime
+from typing import Any
 
 import click
 
@@ -21,6 +22,7 @@ from interrupt_bridge.errors import BridgeError, SettingError
 from interrupt_bridge.lifecycle.details import shorten
 from interrupt_bridge.settings import RedisSettings
 from interrupt_bridge.store.dead_letters import DeadLetter
+from interrupt_bridge.store.mailbox import Mailbox
 from interrupt_bridge.store.reader import Reader
 from interrupt_contracts.updates import LogEntry
 
@@ -53,12 +55,14 @@ async def pending(given: RedisSettings, as_json: bool) -> None:
 @with_settings(RedisSettings)
 @json_option
 async def status(given: RedisSettings, as_json: bool) -> None:
-    """Show each stream's lag, prompts and workers."""
-    async with connected(given.url()) as connection:
-        streams = [await Reader(connection, stream).status() for stream in given.stream]
+    """Show each stream's lag, prompts, workers and runtimes."""
+    async with connected(given.redis()) as connection:
+        mailboxes = [Mailbox(connection, stream) for stream in given.stream]
+        streams = [await mailbox.status() for mailbox in mailboxes]
+        runtimes = {mailbox.stream: await _runtimes(mailbox) for mailbox in mailboxes}
     if as_json:
         for stream in streams:
-            print_json(asdict(stream))
+            print_json(asdict(stream) | {"runtimes": runtimes[stream.stream]})
         return
     print_table(
         ("STREAM", "LAG", "PENDING", "OLDEST", "TASKS", "DEAD", "LOST", "WORKERS"),
@@ -70,6 +74,22 @@ async def status(given: RedisSettings, as_json: bool) -> None:
             for s in streams
         ),
     )
+    rows = [
+        (name, stream, r["owner"] if r["connected"] else "offline", ", ".join(r["commands"]))
+        for stream, named in runtimes.items()
+        for name, r in named.items()
+    ]
+    if rows:
+        say()
+        print_table(("RUNTIME", "STREAM", "CONNECTOR", "COMMANDS"), rows)
+
+
+async def _runtimes(mailbox: Mailbox) -> dict[str, dict[str, Any]]:
+    now = await mailbox.now()
+    return {
+        name: {"connected": connector.until > now, **connector.model_dump(exclude={"until"})}
+        for name, connector in sorted((await mailbox.connectors()).items())
+    }
 
 
 @click.group("dead-letters")
@@ -127,7 +147,7 @@ async def retry(given: RedisSettings, ids: tuple[str, ...], everything: bool) ->
 
 
 async def _letters(given: RedisSettings) -> AsyncIterator[tuple[Reader, DeadLetter]]:
-    async with connected(given.url()) as connection:
+    async with connected(given.redis()) as connection:
         for stream in given.stream:
             reader = Reader(connection, stream)
             async for letter in reader.dead_letters():

@@ -54,7 +54,7 @@ def _option(name: str, field: FieldInfo) -> Callable[[Any], Any]:
 
 
 def client(given: RedisSettings) -> Client:
-    return Client(given.url(), streams=given.stream)
+    return Client(given.redis(), streams=given.stream)
 
 
 @asynccontextmanager

@@ -41,13 +41,11 @@ def print_json(value: object) -> None:
 
 
 def print_table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-    table = Table(box=None, pad_edge=False)
-    for header in headers:
-        # An id is there to be copied, so it is never folded.
-        table.add_column(header, overflow="fold", no_wrap=header.endswith("ID"))
+    table = Table(*headers, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(plain(str(cell))) for cell in row))
-    console.print(table, width=None if console.is_terminal else 10_000, crop=False)
+    # Names are there to be copied, so none is folded or cut.
+    Console(width=10_000).print(table)
 
 
 def duration(seconds: float) -> str:

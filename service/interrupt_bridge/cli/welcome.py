@@ -30,23 +30,30 @@ def explain(given: UpSettings, redis_address: str, http_port: int) -> None:
     say(f"  Redis     {redis_address}{secret}")
     say(f"  Events    stream {', '.join(given.stream)}")
     say(f"  Updates   channel {given.channel}")
+    if given.opencode:
+        say(f"  OpenCode  {given.opencode}, as runtime {given.runtime}")
     say(f"  Health    http://{given.http_host}:{http_port}/readyz")
     say()
     say("In another terminal" + (":" if private else ", with BRIDGE_REDIS_URL set:"))
     program, flags = _program(), _flags(given)
-    say(f"  echo '{ASK}' | {program} feed -{flags}")
-    say(f"  {program} pending{flags}")
-    say(f"  echo '{REPLY}' | {program} feed -{flags}")
+    if given.opencode:
+        say(f"  {program} pending{flags}")
+        say(f"  {program} answer REQUEST_ID once{flags}")
+    else:
+        say(f"  echo '{ASK}' | {program} feed -{flags}")
+        say(f"  {program} pending{flags}")
+        say(f"  echo '{REPLY}' | {program} feed -{flags}")
     say(f"  {program} watch --json --after 0{flags}")
     say()
 
 
-async def show(bridge: Client, connection: Connection, sample_stream: str | None) -> None:
-    after = await bridge.offsets()
-    if sample_stream:
-        for kind, properties in _sample():
-            event = json.dumps({"type": kind, "properties": properties})
-            await connection.call("XADD", sample_stream, "*", "event", event, "runtime", "sample")
+async def play_sample(connection: Connection, stream: str) -> None:
+    for kind, properties in _sample():
+        event = json.dumps({"type": kind, "properties": properties})
+        await connection.call("XADD", stream, "*", "event", event, "runtime", "sample")
+
+
+async def show(bridge: Client, after: dict[str, str]) -> None:
     while True:
         try:
             await timeline(bridge, after)

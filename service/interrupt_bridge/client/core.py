@@ -5,11 +5,17 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Literal, Self, overload
 
+from pydantic import ValidationError
+
 from interrupt_bridge import settings
+from interrupt_bridge.client import answering
 from interrupt_bridge.client.following import OLDEST, follow
 from interrupt_bridge.errors import SettingError
 from interrupt_bridge.store.connection import Connection
+from interrupt_bridge.store.mailbox import Mailbox
 from interrupt_bridge.store.reader import Reader
+from interrupt_contracts.commands import Answer
+from interrupt_contracts.events import InterruptType, Reply
 from interrupt_contracts.updates import ArtifactUpdate, LogEntry, StatusUpdate
 
 After = Mapping[str, str] | str | None
@@ -26,8 +32,8 @@ class Client:
     ) -> None:
         names = [streams] if isinstance(streams, str) else streams
         given = settings.load(settings.RedisSettings, redis_url=redis_url, stream=names)
-        self._connection = Connection(given.url())
-        self._readers = {name: Reader(self._connection, name) for name in given.stream}
+        self._connection = Connection(given.redis())
+        self._readers = {name: Mailbox(self._connection, name) for name in given.stream}
 
     async def __aenter__(self) -> Self:
         await self._connection.open()
@@ -76,6 +82,50 @@ class Client:
             async for raw in reader.asked_updates():
                 if update := LogEntry.model_validate_json(raw).status_update:
                     yield update
+
+    async def interrupt(self, request_id: str, *, runtime: str | None = None) -> StatusUpdate:
+        """The asked update of one interrupt. If it does not wait, an `AnswerError` says why."""
+        found = await answering.find(self._readers.values(), request_id, runtime)
+        if found.asked is None:
+            raise answering.over(found)
+        return found.asked
+
+    async def answer(
+        self,
+        request_id: str,
+        reply: Reply | None = None,
+        *,
+        answers: Sequence[Sequence[str]] | None = None,
+        message: str | None = None,
+        answered_by: str | None = None,
+        runtime: str | None = None,
+        type: InterruptType | None = None,
+        timeout: float = 10,
+    ) -> None:
+        """Answer an interrupt, and return once the runtime has taken the answer.
+
+        A permission takes a `reply`, and a `message` for the agent to read. A question takes
+        `answers`, a list of labels for each question, or the reply `reject`. `runtime` picks
+        among runtimes that share the id, and `type` refuses an interrupt of the other type.
+
+        The first answer wins, and repeating it is harmless. Raises an `AnswerError` otherwise.
+        """
+        if (reply is None) == (answers is None):
+            raise SettingError("give either a reply or answers")
+        found = await answering.find(self._readers.values(), request_id, runtime)
+        implied = found.request.type if reply == "reject" else "permission" if reply else "question"
+        if type and type != found.request.type:
+            implied = type
+        try:
+            answer = Answer.model_validate(
+                {"request_id": request_id, "type": implied, "session_id": found.request.session}
+                | {"reply": reply, "answers": answers, "message": message}
+                | {"answered_by": answered_by}
+            )
+        except ValidationError as error:
+            first = error.errors(include_input=False)[0]
+            raise SettingError(f"{first['loc'][0]}: {first['msg']}") from None
+        await answering.deliver(found, answer, timeout)
 
     async def _starts(self, after: After) -> dict[Reader, str]:
         if isinstance(after, str):

@@ -42,6 +42,18 @@ def chunk_key(task_id: str, number: int) -> str:
     return f"x{number}\x1f{task_id}"
 
 
+def submission_key(task_id: str) -> str:
+    return f"u{task_id}"
+
+
+def message_key(digest: str) -> str:
+    return f"m{digest}"
+
+
+def context_key(context_id: str) -> str:
+    return f"k{context_id}"
+
+
 class Record(Struct, array_like=True, omit_defaults=True, gc=False):
     at: int
 
@@ -174,6 +186,20 @@ class Task(Record):
             yield page_key(self.id, number)
 
 
+class Submission(Record):
+    """A task that a client has asked for. The rules never read this or `Latest`."""
+
+    id: str
+    runtime: str
+    context: str
+
+
+class Latest(Record):
+    """The last task submitted for a message, or for a context."""
+
+    task: str
+
+
 KINDS: dict[str, type[Record]] = {
     "e": Seen,
     "s": Session,
@@ -182,6 +208,9 @@ KINDS: dict[str, type[Record]] = {
     "p": Page,
     "a": Part,
     "x": Chunk,
+    "u": Submission,
+    "m": Latest,
+    "k": Latest,
 }
 _DECODERS = {letter: json.Decoder(kind).decode for letter, kind in KINDS.items()}
 

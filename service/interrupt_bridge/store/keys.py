@@ -3,6 +3,7 @@
 import re
 
 from interrupt_bridge.errors import NewerFormat
+from interrupt_bridge.lifecycle.records import SEPARATOR
 
 FORMAT = 1
 GROUP = "interrupt-bridge"
@@ -34,13 +35,24 @@ class Keys:
         self.open = start + "open"
         self.runtimes = start + "runtimes"
         self.workers = start + "workers"
+        self.submitted = start + "submitted"
+        self.connectors = start + "connectors"
+        # Scripts take the first of these by position.
         self.types = {
             **dict.fromkeys((self.input, self.log, self.dead, self.journal), "stream"),
             **dict.fromkeys((self.meta, self.state), "hash"),
             **dict.fromkeys(
                 (self.pending, self.tasks, self.open, self.runtimes, self.workers), "zset"
             ),
+            self.submitted: "zset",
+            self.connectors: "hash",
         }
+
+    def commands(self, runtime: str) -> str:
+        return f"{self.prefix}commands:{runtime}"
+
+    def context(self, runtime: str, context_id: str) -> str:
+        return f"{self.prefix}context:{runtime}{SEPARATOR}{context_id}"
 
 
 # Fields of the state hash that the rules never read. They sit beside a request's record.

@@ -10,12 +10,12 @@ from interrupt_bridge.lifecycle.records import Record, decode_record
 from interrupt_bridge.store import dead_letters
 from interrupt_bridge.store.connection import Connection, Script
 from interrupt_bridge.store.dead_letters import DeadLetter
-from interrupt_bridge.store.keys import Keys, asked_field, check_format
+from interrupt_bridge.store.keys import Keys, asked_field, check_format, position
 from interrupt_bridge.store.writer import pairs
 
 PAGE = 200
 
-_INSPECT, _RETRY = Script("inspect"), Script("retry")
+_INSPECT, _RETRY, _NOW = Script("inspect"), Script("retry"), Script("now")
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,24 @@ class Reader:
             if len(scores) < PAGE:
                 return
 
+    async def members(self, key: str) -> list[str]:
+        return [member async for page in self.pages(key) for member in page]
+
+    async def record(self, key: str) -> Any:
+        return (await self.records([key]))[0]
+
+    async def now(self) -> int:
+        """Redis's clock, in Unix milliseconds."""
+        return int(await self.connection.run(_NOW, [self.keys.meta]))
+
+    async def has_applied(self, entry: str) -> bool:
+        cursor = await self.connection.call("HGET", self.keys.meta, "cursor")
+        if position((cursor or b"0").decode()) >= position(entry):
+            return True
+        # After a failover, the entry may be gone and the cursor never reach it.
+        after = b"(" + (cursor or b"0")
+        return not await self.connection.call("XRANGE", self.keys.input, after, entry, "COUNT", 1)
+
     async def asked_updates(self) -> AsyncIterator[bytes]:
         """The asked update of each pending request, earliest deadline first."""
         async for keys in self.pages(self.keys.pending):
@@ -100,7 +118,7 @@ class Reader:
         )
         meta = pairs(flat)
         check_format(self.stream, meta.get(b"format"))
-        request = (await self.records([oldest.decode()]))[0] if oldest else None
+        request = await self.record(oldest.decode()) if oldest else None
         return StreamStatus(
             stream=self.stream,
             lag=max(added - int(meta.get(b"consumed", 0)), 0),

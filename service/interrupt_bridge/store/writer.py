@@ -1,6 +1,6 @@
 """The worker's side of a stream's keys: one typed method for each script."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -70,7 +70,7 @@ class Writer:
             new.revision,
             pack(commit),
             pack(keys) if keys else b"",
-            *chain.from_iterable((len(fields), *fields) for fields in dead),
+            *counted(dead),
         )
         if reply[0] == b"conflict":
             raise Conflict
@@ -144,6 +144,11 @@ class Writer:
             for entry, body in zip(flat[::2], flat[1::2], strict=True)
         ]
         return Read(Head(*(value.decode() for value in stored[1:])), now, bool(more), entries)
+
+
+def counted(entries: Iterable[Sequence[Any]]) -> Iterable[Any]:
+    """Entries' fields as `append_all` in common.lua takes them."""
+    return chain.from_iterable((len(fields), *fields) for fields in entries)
 
 
 def pairs(flat: list[bytes]) -> dict[bytes, bytes]:

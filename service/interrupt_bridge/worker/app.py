@@ -2,10 +2,7 @@
 
 import asyncio
 import logging
-import os
-import socket
 from contextlib import suppress
-from secrets import token_hex
 from typing import Any
 
 from faststream import FastStream
@@ -14,7 +11,7 @@ from faststream.redis.configs.state import ConnectionState
 from prometheus_client import CollectorRegistry
 
 from interrupt_bridge.errors import BridgeError, RedisUnavailable
-from interrupt_bridge.jobs import run_together
+from interrupt_bridge.jobs import replica_name, run_together
 from interrupt_bridge.settings import WorkerSettings
 from interrupt_bridge.store.connection import Connection
 from interrupt_bridge.store.reader import Reader
@@ -58,7 +55,7 @@ class Worker:
         self._streams = settings.stream
         broker, metrics = Broker(connection), Metrics(registry)
         self._app = FastStream(broker, logger=None)
-        name = f"{socket.gethostname()}-{os.getpid()}-{token_hex(2)}"
+        name = replica_name()
         self._supervisors = [
             Supervisor(broker, connection, stream, settings, metrics, name)
             for stream in settings.stream

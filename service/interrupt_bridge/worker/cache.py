@@ -10,6 +10,8 @@ from interrupt_bridge.store.commit import Head
 from interrupt_bridge.store.reader import Reader
 
 MAX_RECORDS = 40_000
+LINKED = "stp"
+"""Sessions, tasks and pages: the kinds that records refer to, and that are used again."""
 
 
 class Cache:
@@ -30,9 +32,16 @@ class Cache:
         if head != self.head:
             self.state, self.head = State(), head
         elif self.full:
-            # Sessions and tasks are used again and again. No record refers to the other kinds.
-            kept = {key: found for key, found in self.state.records.items() if key[0] in "stp"}
+            kept = {key: found for key, found in self.state.records.items() if key[0] in LINKED}
             self.state.records = kept if len(kept) < MAX_RECORDS // 2 else {}
+
+    def forgot(self, keys: Iterable[str]) -> None:
+        """Note that these records have been deleted."""
+        for key in keys:
+            if key[0] in LINKED:
+                self.state.records[key] = None
+            else:
+                self.state.records.pop(key, None)
 
     async def load(self, keys: Iterable[str]) -> None:
         """Load these records, and all that they refer to."""

@@ -10,6 +10,7 @@ from interrupt_bridge.lifecycle.rules import ABANDONED
 from interrupt_bridge.settings import WorkerSettings
 from interrupt_bridge.store import appended
 from interrupt_bridge.store.keys import position
+from interrupt_bridge.store.mailbox import Mailbox
 from interrupt_bridge.store.writer import Conflict, NotPrepared, Writer
 from interrupt_bridge.worker.cache import Cache
 from interrupt_bridge.worker.metrics import StreamMetrics
@@ -31,6 +32,7 @@ class Sweep:
         worker: str,
     ) -> None:
         self._writer = writer
+        self._mailbox = Mailbox(writer.connection, writer.stream)
         self._cache = cache
         self._processor = processor
         self._metrics = metrics
@@ -46,7 +48,9 @@ class Sweep:
         await self.prepare()
         if not await self._processor.standing_by():
             await self._processor.catch_up()
-            await self._expire()
+            now = await self._mailbox.now()
+            await self._expire(now)
+            await self._mailbox.fail_undelivered(now)
 
     async def prepare(self) -> None:
         lost, recreated = await self._writer.prepare(self._worker)
@@ -83,6 +87,8 @@ class Sweep:
             # An event id is written once and never changed, so there is no need to read it.
             gone = [key for key in keys if key[0] == "e"]
             keys.difference_update(gone)
+            # Clients write some records, unfenced, so those are never taken from the cache.
+            self._cache.forgot(key for key in keys if key[0] in "umk")
             await self._cache.load(keys)
             records = {key: state.records[key] for key in keys}
             await self._cache.load(k for r in records.values() for k in retention.depends_on(r))
@@ -96,14 +102,12 @@ class Sweep:
                 if retention.abandoned(record):
                     events.append(_abandon(record))
             self._cache.head = await self._writer.forget(head, journal_from, gone, kept, events)
-            for key in gone:
-                if key in state.records:
-                    state.records[key] = None
+            self._cache.forgot(gone)
         return True
 
-    async def _expire(self) -> None:
+    async def _expire(self, now: int) -> None:
         # `expires_at` is published in whole seconds, rounded up.
-        now = (await self._writer.read(count=0)).now // 1000 * 1000
+        now -= now % 1000
         deadline, claimed = monotonic() + SLICE_SECONDS, 0
         while monotonic() < deadline:
             keys = await self._writer.overdue(now, claimed, EXPIRIES_AT_ONCE)

@@ -34,12 +34,7 @@ local unacknowledged = redis.call('XPENDING', input, c.group, '-', c.cursor, 100
 -- The log is written first: only here can a write be refused, for an id that is too low.
 local offsets, updates = c.offsets, c.updates
 for i = 1, #offsets do redis.call('XADD', log, offsets[i], 'update', updates[i]) end
-local at = 5
-while ARGV[at] do
-  local count = tonumber(ARGV[at])
-  redis.call('XADD', dead, '*', unpack(ARGV, at + 1, at + count))
-  at = at + count + 1
-end
+append_all(dead, 5)
 call_with_all('HSET', state, c.written)
 for i = 2, #c.copies, 2 do c.copies[i] = updates[c.copies[i]] end
 call_with_all('HSET', state, c.copies)

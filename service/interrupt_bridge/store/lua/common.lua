@@ -31,6 +31,35 @@ local function call_with_all(command, key, values)
   end
 end
 
+-- Appends each entry in ARGV from `at` on, given as a count and its fields. Returns the last id.
+local function append_all(stream, at)
+  local id = false
+  while ARGV[at] do
+    local count = tonumber(ARGV[at])
+    id = redis.call('XADD', stream, '*', unpack(ARGV, at + 1, at + count))
+    at = at + count + 1
+  end
+  return id
+end
+
+-- The declaration of the connector that holds a runtime's lease, if one does.
+local function lease_holder(connectors, runtime, now)
+  local stored = redis.call('HGET', connectors, runtime)
+  local connector = stored and cjson.decode(stored)
+  return connector and connector['until'] > now and connector
+end
+
+-- Queues a command, unless no connected connector takes its kind.
+local function enqueue(connectors, commands, runtime, kind, command, now)
+  local connector = lease_holder(connectors, runtime, now)
+  for _, supported in ipairs(connector and connector.commands or {}) do
+    if supported == kind then
+      -- A command is void after a minute. The limit only clears up after a dead connector.
+      return redis.call('XADD', commands, 'MINID', digits(now - 3600000), '*', 'command', command)
+    end
+  end
+end
+
 -- An error for the first of KEYS that exists with another type than `types` gives for it.
 local function wrong_type(types)
   for i, wanted in ipairs(types) do

@@ -1,0 +1,61 @@
+"""Commands: what a connector finds in `{stream}:commands:<runtime>`, in the field `command`.
+
+A connector ignores fields that it does not know, and drops a command of another `version`.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, RootModel
+
+from interrupt_contracts.events import Id, InterruptType, Reply
+
+
+class Versioned(BaseModel):
+    version: Literal[1] = 1
+
+
+class Answer(Versioned):
+    """Answer an interrupt. It is void 60 s after the time in its entry's id."""
+
+    kind: Literal["answer"] = "answer"
+    request_id: Id
+    type: InterruptType
+    session_id: Id
+    directory: str | None = None
+    reply: Reply | None = Field(None, description="For a question, only `reject`.")
+    answers: list[list[str]] | None = Field(None, description="The labels chosen, by question.")
+    message: str | None = Field(None, description="For the agent to read, with a permission.")
+    answered_by: Id | None = None
+
+
+class Prompt(Versioned):
+    """Begin a turn, in the session that is bound to the context or in a new one."""
+
+    kind: Literal["prompt"] = "prompt"
+    task_id: Id
+    context_id: Id
+    message_id: Id
+    text: str
+    directory: str | None = None
+    session_id: Id | None = Field(None, description="A session begun elsewhere, to continue.")
+
+
+class Cancel(Versioned):
+    """Abort a task's turn."""
+
+    kind: Literal["cancel"] = "cancel"
+    task_id: Id
+
+
+class Command(RootModel[Annotated[Answer | Prompt | Cancel, Field(discriminator="kind")]]):
+    pass
+
+
+class Connector(BaseModel):
+    """What a connector declares in the hash `{stream}:connectors`, under its runtime's name."""
+
+    until: int = Field(0, description="When its lease ends, in Unix milliseconds by Redis's clock.")
+    owner: str = Field(description="The replica that holds the lease.")
+    provider: str
+    commands: list[str] = Field(description="The kinds of command that it carries out.")
+    directory: str | None = Field(None, description="Where a prompt with no directory runs.")

@@ -1,0 +1,1 @@
+"""Connectors: they append a runtime's events and carry out commands, and hold no rule."""

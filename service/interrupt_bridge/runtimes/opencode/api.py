@@ -1,0 +1,109 @@
+"""OpenCode's HTTP API, with every failure as a `RuntimeFailure`."""
+
+import json
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from interrupt_bridge.errors import SettingError
+from interrupt_bridge.runtimes.base import RuntimeFailure
+
+# The first request for a directory loads that project.
+TIMEOUT_SECONDS = 20
+
+
+class Api:
+    def __init__(self, url: str, heartbeat_timeout: float) -> None:
+        try:
+            base = httpx.URL(url)
+        except httpx.InvalidURL:
+            base = httpx.URL()
+        if base.scheme not in ("http", "https") or not base.host or "@" in url:
+            raise SettingError(
+                "OpenCode's URL must look like http://127.0.0.1:4096, with its password in"
+                " OPENCODE_SERVER_PASSWORD"
+            )
+        user = os.environ.get("OPENCODE_SERVER_USERNAME") or "opencode"
+        password = os.environ.get("OPENCODE_SERVER_PASSWORD")
+        self._where = f"OpenCode at {base.netloc.decode()}"
+        self._heartbeat_timeout = heartbeat_timeout
+        self._http = httpx.AsyncClient(
+            base_url=base,
+            auth=(user, password) if password else None,
+            timeout=TIMEOUT_SECONDS,
+            # A proxy from the environment would see the password.
+            trust_env=False,
+            verify=httpx.create_ssl_context(),
+        )
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def get(self, *path: str, **query: Any) -> Any:
+        """The parsed reply, or None if there is no such thing."""
+        return await self._request("GET", path, None, query)
+
+    async def post(self, *path: str, body: object = None, **query: Any) -> Any:
+        """The parsed reply, True for an empty one, or None if there is no such thing."""
+        return await self._request("POST", path, body, query)
+
+    @asynccontextmanager
+    async def events(self) -> AsyncIterator[AsyncIterator[bytes]]:
+        timeout = httpx.Timeout(TIMEOUT_SECONDS, read=self._heartbeat_timeout)
+        with self._failures():
+            async with self._http.stream("GET", "/global/event", timeout=timeout) as response:
+                self._check(response)
+                yield self._data(response)
+
+    async def _data(self, response: httpx.Response) -> AsyncIterator[bytes]:
+        # Split on LF bytes: httpx's `aiter_lines` also splits at U+2028, inside an event.
+        line, data = bytearray(), []
+        with self._failures():
+            async for chunk in response.aiter_bytes():
+                *ends, rest = chunk.split(b"\n")
+                for end in ends:
+                    whole, line = bytes(line + end).rstrip(b"\r"), bytearray()
+                    if whole.startswith(b"data:"):
+                        data.append(whole[5:].lstrip())
+                    elif not whole and data:
+                        yield b"\n".join(data)
+                        data = []
+                line += rest
+
+    async def _request(
+        self, method: str, path: tuple[str, ...], body: object, query: dict[str, Any]
+    ) -> Any:
+        # An id stays one segment, whatever it holds.
+        url = "".join("/" + quote(segment, safe="").replace(".", "%2E") for segment in path)
+        given = {name: value for name, value in query.items() if value is not None}
+        with self._failures():
+            response = await self._http.request(method, url, json=body, params=given)
+        if response.status_code == 404:
+            return None
+        self._check(response)
+        try:
+            return json.loads(response.content) if response.content else True
+        except ValueError:
+            raise RuntimeFailure(f"{self._where} did not answer {url} with JSON") from None
+
+    def _check(self, response: httpx.Response) -> None:
+        if response.status_code == 401:
+            raise RuntimeFailure(f"{self._where} refuses the password in OPENCODE_SERVER_PASSWORD")
+        if not response.is_success:
+            path, status = response.request.url.path, response.status_code
+            raise Rejected(f"{self._where} answered {path} with HTTP {status}")
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except httpx.HTTPError as error:
+            raise RuntimeFailure(f"{self._where}: {str(error) or type(error).__name__}") from None
+
+
+class Rejected(RuntimeFailure):
+    """OpenCode is there, but answered with an error."""

@@ -1,0 +1,165 @@
+"""OpenCode as a `Runtime`. Sessions use its v1 or its v2 API, and both are served."""
+
+import json
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from interrupt_bridge.lifecycle.rules import ABORT
+from interrupt_bridge.runtimes.base import Heard, Listed, RuntimeFailure, Turn
+from interrupt_bridge.runtimes.opencode import turns
+from interrupt_bridge.runtimes.opencode.api import Api, Rejected
+from interrupt_bridge.runtimes.opencode.turns import event
+from interrupt_contracts.commands import Answer, Connector, Prompt
+from interrupt_contracts.events import PROPERTIES, InterruptType
+
+TYPES: tuple[InterruptType, ...] = ("permission", "question")
+NOT_EVENTS = ("sync", "server.connected", "server.heartbeat")
+ENDINGS = ("session.idle", "session.error", "session.deleted")
+# An abort leaves requests behind, and a v2 turn ends with no idle.
+RECHECKS = (
+    *("session.error", "session.deleted", "server.instance.disposed", "global.disposed"),
+    *("session.next.step.ended", "session.next.step.failed", "session.next.tool.failed"),
+)
+RECENT_MS = 24 * 3600 * 1000
+MAX_KNOWN = 10_000
+MAX_DEPTH = 100
+
+
+class OpenCode:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._linked: set[str] = set()
+        self._aborting: set[str] = set()
+
+    async def declare(self, owner: str) -> Connector:
+        paths = await self._api.get("path")
+        if not isinstance(paths, dict):
+            raise RuntimeFailure("that URL does not lead to an OpenCode server")
+        return Connector(
+            owner=owner,
+            provider="opencode",
+            commands=["answer", "prompt", "cancel"],
+            directory=paths.get("directory"),
+        )
+
+    @asynccontextmanager
+    async def events(self) -> AsyncIterator[AsyncIterator[Heard]]:
+        self._linked.clear()
+        self._aborting.clear()
+        async with self._api.events() as stream:
+            await anext(stream, None)  # `server.connected`: from here on, nothing is missed.
+            yield self._hear(stream)
+
+    async def _hear(self, stream: AsyncIterator[bytes]) -> AsyncIterator[Heard]:
+        async for raw in stream:
+            try:
+                envelope = json.loads(raw)
+                kind, body = envelope["payload"]["type"], envelope["payload"].get("properties", {})
+                session = body.get("sessionID")
+                idle = kind == "session.status" and body["status"]["type"] == "idle"
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                yield Heard(raw)  # The worker keeps it as a dead letter.
+                continue
+            if kind in NOT_EVENTS:
+                continue
+            if session and kind in PROPERTIES:
+                for heard in await self.ancestry(session):
+                    yield heard
+            if idle and session in self._aborting:
+                # Between two steps of a turn, OpenCode reports an abort as a plain idle.
+                self._aborting.discard(session)
+                yield Heard(event("session.error", sessionID=session, error={"name": ABORT}))
+            asks = body.get("id") if kind.endswith(".asked") else None
+            directory = envelope.get("directory") if session else None
+            yield Heard(raw, directory, asks, idle or kind in ENDINGS, kind in RECHECKS)
+
+    async def ancestry(self, session_id: str) -> list[Heard]:
+        line: list[dict[str, Any]] = []
+        current: str | None = session_id
+        while current and current not in self._linked and len(line) < MAX_DEPTH:
+            line.append(await self._api.get("session", current) or {"id": current})
+            current = line[-1].get("parentID")
+        if len(self._linked) > MAX_KNOWN:
+            self._linked.clear()
+        self._linked.update(info["id"] for info in line)
+        return [Heard(event("session.updated", info=info)) for info in reversed(line)]
+
+    async def directories(self) -> set[str]:
+        since = int(time.time() * 1000) - RECENT_MS
+        sessions = await self._api.get("experimental", "session", start=since, limit=MAX_KNOWN)
+        return {session["directory"] for session in sessions or ()}
+
+    async def listed(self, directory: str | None) -> list[Listed]:
+        found = []
+        for kind in TYPES:
+            v1, v2 = await self._api.get(kind, directory=directory) or [], []
+            # For a directory that is gone, the v2 API answers 500.
+            with suppress(Rejected):
+                where = {"location[directory]": directory}
+                v2 = (await self._api.get("api", kind, "request", **where) or {}).get("data", [])
+            for name, requests in ((f"{kind}.asked", v1), (f"{kind}.v2.asked", v2)):
+                for each in requests:
+                    stale, ask = await self._is_stale(each, requests is v1), event(name, **each)
+                    found.append(Listed(each["id"], kind, each["sessionID"], directory, stale, ask))
+        return found
+
+    async def _is_stale(self, request: dict[str, Any], v1: bool) -> bool:
+        session = request["sessionID"]
+        if v1 and (tool := request.get("tool")):
+            # The session may be in a new turn, so look at the message that made the call.
+            message = await self._api.get("session", session, "message", tool["messageID"])
+            return (
+                not message or "error" in message["info"] or "completed" in message["info"]["time"]
+            )
+        return await self._api.get("session", session) is None
+
+    async def running(self, directory: str | None) -> set[str]:
+        v1 = await self._api.get("session", "status", directory=directory) or {}
+        return {name for name, status in v1.items() if status["type"] != "idle"} | await self._v2()
+
+    async def _v2(self) -> set[str]:
+        return set((await self._api.get("api", "session", "active") or {}).get("data", ()))
+
+    async def turn(self, session_id: str) -> Turn:
+        messages = await self._api.get("session", session_id, "message", limit=20)
+        if messages is None:
+            return turns.DELETED
+        if messages:
+            return turns.from_v1(session_id, messages)
+        v2 = await self._api.get("api", "session", session_id, "message", limit=1, order="desc")
+        return turns.from_v2(v2["data"][0] if v2 and v2["data"] else None)
+
+    async def answer(self, answer: Answer) -> bool:
+        action, body = "reply", answer.model_dump(include={"reply", "message"}, exclude_none=True)
+        if answer.type == "question":
+            action, body = (
+                ("reject", {}) if answer.reply else ("reply", {"answers": answer.answers})
+            )
+        path = answer.type, answer.request_id, action
+        return bool(
+            await self._api.post(*path, body=body, directory=answer.directory)
+            or await self._api.post("api", "session", answer.session_id, *path, body=body)
+        )
+
+    async def session_for(self, prompt: Prompt, session_id: str | None) -> str:
+        if session_id and await self._api.get("session", session_id):
+            return session_id
+        session = await self._api.post("session", body={}, directory=prompt.directory)
+        if not session:
+            raise RuntimeFailure("OpenCode could not create a session")
+        return str(session["id"])
+
+    async def prompt(self, session_id: str, prompt: Prompt) -> None:
+        self._aborting.discard(session_id)
+        body = {"parts": [{"type": "text", "text": prompt.text}]}
+        if not await self._api.post("session", session_id, "prompt_async", body=body):
+            raise RuntimeFailure("OpenCode no longer has the session")
+
+    async def cancel(self, session_id: str) -> bool:
+        if session_id in await self._v2():
+            await self._api.post("api", "session", session_id, "interrupt")
+            return False
+        self._aborting.add(session_id)
+        return bool(await self._api.post("session", session_id, "abort"))

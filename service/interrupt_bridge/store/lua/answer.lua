@@ -1,0 +1,21 @@
+#!lua
+-- Claims a pending request for an answer, and queues the command. The first claim wins.
+--
+-- KEYS: state, pending, connectors, commands
+-- ARGV: runtime, request key, claim field, the answer's digest, the command, ms that a claim holds
+-- A claim is `<void after, in ms> <owner>`. The owner is a digest, `deadline` or `refused`.
+-- Returns: 'queued' (also for a repeat), 'closed', 'expired', 'taken' or 'offline'
+local state, pending, connectors, commands = unpack(KEYS)
+local runtime, request, claim_field, digest, command, holds_ms = unpack(ARGV)
+local now = now_ms()
+
+local deadline = redis.call('ZSCORE', pending, request)
+if not deadline then return 'closed' end
+local void_after, owner = string.match(redis.call('HGET', state, claim_field) or '', '(%d+) (.+)')
+if owner == 'deadline' or owner == 'refused' then return 'expired' end
+if owner and tonumber(void_after) > now then return owner == digest and 'queued' or 'taken' end
+if math.ceil(deadline / 1000) * 1000 <= now then return 'expired' end
+
+if not enqueue(connectors, commands, runtime, 'answer', command, now) then return 'offline' end
+redis.call('HSET', state, claim_field, digits(now + holds_ms) .. ' ' .. digest)
+return 'queued'

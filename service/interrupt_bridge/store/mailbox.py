@@ -1,0 +1,122 @@
+"""The way back: commands, claims, submitted tasks and connectors' leases."""
+
+from collections.abc import Iterable, Mapping
+from itertools import chain
+from typing import Any
+
+from interrupt_bridge.lifecycle import records
+from interrupt_bridge.lifecycle.records import Latest, Submission, encode_record, request_key
+from interrupt_bridge.store import appended
+from interrupt_bridge.store.commit import pack
+from interrupt_bridge.store.connection import Script
+from interrupt_bridge.store.keys import claim_field
+from interrupt_bridge.store.reader import Reader
+from interrupt_bridge.store.writer import CLAIM_MS, counted
+from interrupt_contracts.commands import Answer, Cancel, Connector, Prompt
+
+REFUSED = "refused"
+BINDING_SECONDS = 30 * 86400
+
+_ANSWER, _REFUSE, _SUBMIT = Script("answer"), Script("refuse"), Script("submit")
+_SEND, _TAKE, _APPEND = Script("send"), Script("take"), Script("append")
+
+Fields = Mapping[str, str | bytes]
+
+
+class LeaseTaken(Exception):
+    """Another replica of the connector holds the runtime's lease."""
+
+
+class Mailbox(Reader):
+    async def connectors(self) -> dict[str, Connector]:
+        """The last declaration for each runtime. It is connected if `until` is after `now()`."""
+        stored = await self.connection.call("HGETALL", self.keys.connectors)
+        return {n.decode(): Connector.model_validate_json(text) for n, text in stored.items() if n}
+
+    async def answer(self, runtime: str, answer: Answer, digest: str) -> str:
+        """One of the results that answer.lua lists."""
+        k, key = self.keys, request_key(runtime, answer.request_id)
+        keys = k.state, k.pending, k.connectors, k.commands(runtime)
+        arguments = key, claim_field(key), digest, _json(answer), CLAIM_MS
+        return str((await self.connection.run(_ANSWER, keys, runtime, *arguments)).decode())
+
+    async def refuse(self, runtime: str, request_id: str) -> None:
+        key = request_key(runtime, request_id)
+        await self.connection.run(_REFUSE, [self.keys.state], key, claim_field(key))
+
+    async def submit(self, runtime: str, prompt: Prompt, digest: str, latest: Latest | None) -> str:
+        """One of the results that submit.lua lists. `latest` is the context's, as last read."""
+        k, now = self.keys, await self.now()
+        written = {
+            records.message_key(digest): Latest(now, prompt.task_id),
+            records.context_key(prompt.context_id): Latest(now, prompt.task_id),
+            records.submission_key(prompt.task_id): Submission(
+                now, prompt.task_id, runtime, prompt.context_id
+            ),
+        }
+        reply = await self.connection.run(
+            _SUBMIT,
+            (k.state, k.journal, k.submitted, k.connectors, k.commands(runtime)),
+            *(runtime, prompt.task_id, _json(prompt), CLAIM_MS),
+            *(encode_record(latest) if latest else "", pack(list(written))),
+            *chain.from_iterable((key, encode_record(record)) for key, record in written.items()),
+        )
+        return str(reply.decode())
+
+    async def cancel(self, runtime: str, cancel: Cancel) -> bool:
+        """False if no connector takes it."""
+        keys = self.keys.connectors, self.keys.commands(runtime)
+        reply = await self.connection.run(_SEND, keys, runtime, cancel.kind, _json(cancel))
+        return bool(reply == b"queued")
+
+    async def take(self, task_id: str, entries: Iterable[Fields]) -> bool:
+        """Begin a submitted task with these events, unless it has been begun."""
+        keys = self.keys.input, self.keys.submitted
+        return bool(await self.connection.run(_TAKE, keys, task_id, *_flat(entries)))
+
+    async def fail_undelivered(self, now: int) -> None:
+        late = await self.connection.call(
+            "ZRANGEBYSCORE", self.keys.submitted, 0, now, "LIMIT", 0, 100
+        )
+        for task_id in map(bytes.decode, late):
+            task = await self.record(records.submission_key(task_id))
+            why = "undelivered", "The prompt never reached the runtime"
+            await self.take(task_id, appended.never_started(task, "failed", *why) if task else ())
+
+    async def append(
+        self, runtime: str, holder: Connector, lease_ms: int, renewing: bool, entries: list[Fields]
+    ) -> str | None:
+        """Append under the lease, or raise `LeaseTaken`. Returns the last entry's id."""
+        declaration = holder.model_dump_json(exclude={"until"}, exclude_none=True)
+        reply = await self.connection.run(
+            _APPEND,
+            (self.keys.input, self.keys.connectors),
+            *(runtime, holder.owner, declaration, lease_ms, int(renewing), *_flat(entries)),
+        )
+        if reply[0] == b"taken":
+            raise LeaseTaken
+        return reply[1] and str(reply[1].decode())
+
+    async def commands(self, runtime: str, after: str) -> list[tuple[str, bytes]]:
+        """Commands that no connector has finished, with their ids. Waits a while for the first."""
+        entries = await self.connection.read(self.keys.commands(runtime), after, 16)
+        return [(entry.decode(), fields.get(b"command", b"")) for entry, fields in entries]
+
+    async def finish(self, runtime: str, command_id: str) -> None:
+        await self.connection.call("XDEL", self.keys.commands(runtime), command_id)
+
+    async def bound_session(self, runtime: str, context_id: str) -> str | None:
+        session = await self.connection.call("GET", self.keys.context(runtime, context_id))
+        return session and str(session.decode())
+
+    async def bind(self, runtime: str, context_id: str, session_id: str) -> None:
+        key = self.keys.context(runtime, context_id)
+        await self.connection.call("SET", key, session_id, "EX", BINDING_SECONDS)
+
+
+def _json(command: Answer | Prompt | Cancel) -> str:
+    return command.model_dump_json(exclude_none=True)
+
+
+def _flat(entries: Iterable[Fields]) -> Iterable[Any]:
+    return counted(list(chain.from_iterable(fields.items())) for fields in entries)

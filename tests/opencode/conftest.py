@@ -1,0 +1,35 @@
+import os
+import shutil
+from secrets import token_hex
+
+import pytest
+
+from tests.opencode.live import Live
+from tests.opencode.model import Model
+from tests.opencode.server import BINARY, OpenCode
+
+
+@pytest.fixture(scope="session")
+def model():
+    if not BINARY.exists():
+        assert not shutil.which("npm"), "OpenCode is not installed: run `make setup`"
+        assert not os.environ.get("CI"), "CI must have npm, to install OpenCode"
+        pytest.skip("the real OpenCode comes from npm, which is not installed")
+    model = Model()
+    yield model
+    model.shutdown()
+
+
+@pytest.fixture(scope="session")
+def opencode(model, tmp_path_factory):
+    """Shared, since it is slow to start. Each test has a directory of its own."""
+    server = OpenCode(tmp_path_factory.mktemp("opencode"), model).start()
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def live(rig, opencode):
+    """OpenCode, a connector and a worker."""
+    with Live(rig, opencode, opencode.workspace(token_hex(4))) as live:
+        yield live

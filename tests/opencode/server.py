@@ -1,0 +1,94 @@
+"""The real OpenCode, offline, with a home of its own."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import httpx
+
+from tests.support.waiting import free_port, until
+
+BINARY = Path(__file__).parents[2] / ".tools/opencode/node_modules/.bin/opencode"
+PASSWORD = "open-sesame"
+SWITCHED_OFF = ["AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "CLAUDE_CODE"]
+
+
+class OpenCode:
+    def __init__(self, home, model, **config):
+        self.home, self.model = home, model
+        self.directory = self.workspace("workspace")
+        self.config_dir = home / ".config/opencode"
+        self.config_dir.mkdir(parents=True, exist_ok=True)
+        provider = {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": model.url, "apiKey": "none"},
+            "models": {"test": {"tool_call": True, "limit": {"context": 200_000, "output": 8000}}},
+        }
+        usual = {
+            "provider": {"test": provider},
+            "enabled_providers": ["test"],
+            **dict.fromkeys(("model", "small_model"), "test/test"),
+            **dict.fromkeys(("lsp", "formatter", "snapshot", "autoupdate"), False),
+            "share": "disabled",
+            "permission": {"bash": "ask", "edit": "ask", "question": "allow", "webfetch": "deny"},
+        }
+        (self.config_dir / "opencode.json").write_text(json.dumps(usual | config))
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.http = httpx.Client(
+            base_url=self.url, auth=("opencode", PASSWORD), trust_env=False, timeout=60
+        )
+
+    def workspace(self, name):
+        directory = self.home / name
+        directory.mkdir(parents=True, exist_ok=True)
+        return directory
+
+    def start(self):
+        env = {f"OPENCODE_DISABLE_{name}": "1" for name in SWITCHED_OFF} | {
+            "HOME": str(self.home),
+            "TMPDIR": str(self.workspace("tmp")),
+            "PATH": os.environ["PATH"],
+            "SHELL": "/bin/sh",
+            "LANG": "C.UTF-8",
+            "OPENCODE_SERVER_PASSWORD": PASSWORD,
+            "OPENCODE_ENABLE_QUESTION_TOOL": "1",
+            "npm_config_offline": "true",
+        }
+        command = [BINARY, "serve", "--hostname", "127.0.0.1", "--port", str(self.port)]
+        with (self.home / "opencode.log").open("a") as log:
+            self.process = subprocess.Popen(
+                command,
+                cwd=self.directory,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        until(self._answers, timeout=90)
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def request(self, method, path, body=None, directory=None):
+        where = {"directory": str(directory or self.directory)}
+        response = self.http.request(method, path, json=body, params=where)
+        assert response.is_success, response.text
+        return response.json() if response.content else None
+
+    def prompt(self, script, session=None, directory=None):
+        """Begin a turn, as OpenCode's own terminal would. Returns the session."""
+        session = session or self.request("POST", "/session", {}, directory)["id"]
+        parts = [{"type": "text", "text": script.prompt}]
+        self.request("POST", f"/session/{session}/prompt_async", {"parts": parts}, directory)
+        return session
+
+    def _answers(self):
+        assert self.process.poll() is None, (self.home / "opencode.log").read_text()
+        try:
+            return self.http.get("/global/health", timeout=2).is_success
+        except httpx.TransportError:
+            return False
