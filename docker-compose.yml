@@ -1,6 +1,17 @@
 # echo "REDIS_PASSWORD=$(openssl rand -hex 24)" >> .env
 # docker compose up --build --wait --scale worker=2
+# Add --profile opencode or --profile gateway, before `up`, for those services.
 name: interrupt-bridge
+
+x-bridge: &bridge
+  build: .
+  depends_on:
+    redis:
+      condition: service_healthy
+  restart: unless-stopped
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
 
 services:
   redis:
@@ -36,9 +47,9 @@ services:
 
   # Its health check is the image's: /readyz.
   worker:
-    build: .
+    <<: *bridge
     environment:
-      BRIDGE_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env, for instance to the output of openssl rand -hex 24}@redis:6379
+      BRIDGE_REDIS_URL: &redis-url redis://:${REDIS_PASSWORD:?set it in .env, for instance to the output of openssl rand -hex 24}@redis:6379
       # Passed on if set in .env or in the shell.
       BRIDGE_STREAM:
       BRIDGE_CHANNEL:
@@ -48,13 +59,36 @@ services:
     # Each replica gets a free port: `docker compose port --index 1 worker 8080` tells which.
     ports:
       - 127.0.0.1::8080
-    depends_on:
-      redis:
-        condition: service_healthy
-    restart: unless-stopped
-    read_only: true
-    cap_drop: [ALL]
-    security_opt: ["no-new-privileges:true"]
+
+  opencode:
+    <<: *bridge
+    profiles: [opencode]
+    command: [opencode]
+    environment:
+      BRIDGE_REDIS_URL: *redis-url
+      BRIDGE_HTTP_PORT: 8081
+      BRIDGE_URL: ${OPENCODE_URL:-http://host.docker.internal:4096}
+      OPENCODE_SERVER_PASSWORD:
+      BRIDGE_STREAM:
+      BRIDGE_RUNTIME:
+      BRIDGE_SUBAGENT_POLICY:
+    extra_hosts: ["host.docker.internal:host-gateway"]
+
+  # It refuses to start without BRIDGE_GATEWAY_TOKEN.
+  gateway:
+    <<: *bridge
+    profiles: [gateway]
+    command: [gateway]
+    environment:
+      BRIDGE_REDIS_URL: *redis-url
+      BRIDGE_HTTP_PORT: 8000
+      BRIDGE_GATEWAY_TOKEN:
+      BRIDGE_STREAM:
+      BRIDGE_RUNTIME:
+      BRIDGE_DIRECTORY:
+      BRIDGE_PUBLIC_URL:
+    ports:
+      - 127.0.0.1:${GATEWAY_PORT:-8000}:8000
 
 volumes:
   redis-data:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import limits, speed
+from benchmarks import gateway, limits, speed
 from benchmarks.harness import Bench, report
 from tests.support.redis_server import RedisServer
 
@@ -20,6 +20,7 @@ SCENARIOS = {
         limits.sharing,
         limits.footprint,
         limits.housekeeping,
+        gateway.streams,
     )
 }
 

@@ -23,6 +23,8 @@ from interrupt_bridge.errors import SettingError
 
 log = logging.getLogger(__name__)
 
+STALLED_MS = 30_000
+
 
 class Component(Protocol):
     async def run(self) -> None:
@@ -59,7 +61,7 @@ def health_routes(components: Sequence[Component], registry: CollectorRegistry) 
     return [Route("/healthz", healthz), Route("/readyz", readyz), Route("/metrics", metrics)]
 
 
-def listen(host: str, port: int, flag: str = "--http-port") -> socket.socket:
+def listen(host: str, port: int, flag: str) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
@@ -68,8 +70,16 @@ def listen(host: str, port: int, flag: str = "--http-port") -> socket.socket:
         raise SettingError(
             f"cannot listen on {host}:{port} (--http-host, {flag}): {cause}"
         ) from None
+    if hasattr(socket, "TCP_USER_TIMEOUT"):
+        # Drops a peer that takes no data for this long. Closing would wait for it to read.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALLED_MS)
     log.info("listening", extra={"host": host, "port": listener.getsockname()[1]})
     return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 class _Server(uvicorn.Server):

@@ -1,6 +1,8 @@
 """Settings. Each field is both a flag (`--redis-url`) and a variable (`BRIDGE_REDIS_URL`)."""
 
 import os
+import posixpath
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -104,7 +106,47 @@ class OpenCodeSettings(ConnectorSettings):
     http_port: Port = Field(8081, description=HTTP_PORT)
 
 
-class UpSettings(WorkerSettings, ConnectorSettings):
+class GatewayOptions(Settings):
+    gateway_token: SecretStr | None = Field(
+        None, description="The bearer token that clients must send. Prefer the variable."
+    )
+    directory: Names = Field(
+        [],
+        description="A directory on the runtime's host in which clients may work. The first is"
+        " the default. Without any, only the runtime's own is allowed.",
+    )
+    public_url: str | None = Field(
+        None,
+        pattern=r"^https?://[^/@\s]+(/\S*)?$",
+        description="The gateway's URL in its cards. Default: the one that they were fetched by.",
+    )
+
+    _split_directories = field_validator("directory", mode="before")(split_commas)
+
+    @field_validator("directory")
+    @classmethod
+    def _absolute(cls, paths: list[str]) -> list[str]:
+        if not all(path.startswith("/") for path in paths):
+            raise ValueError("give an absolute path")
+        return list(map(posixpath.normpath, paths))
+
+    @field_validator("gateway_token")
+    @classmethod
+    def _sendable(cls, token: SecretStr | None) -> SecretStr | None:
+        if token is not None and not re.fullmatch(r"[!-~]+", token.get_secret_value()):
+            raise ValueError("use printable ASCII without spaces")
+        return token
+
+
+class GatewaySettings(GatewayOptions, ServiceSettings):
+    http_port: Port = Field(8000, description="The port of A2A, /healthz, /readyz and /metrics.")
+    runtime: str | None = Field(
+        None, description="The runtime that gets prompts. Default: the only one, else `default`."
+    )
+
+
+class UpSettings(GatewayOptions, ConnectorSettings, WorkerSettings):
+    gateway_port: Port = Field(8000, description="The port of the A2A gateway, if installed.")
     opencode: str | None = Field(None, description=OPENCODE_URL)
     log_level: LogLevel = Field("warning", description=LOG_LEVEL)
 

@@ -43,7 +43,13 @@ class Live:
     def begin_v2(self, *steps):
         self.latest = self.script(*steps)
         where = {"location": {"directory": str(self.directory)}}
-        self.session = self.call("POST", "/api/session", where)["data"]["id"]
+        # Until a directory's configuration has loaded, v2 picks a model from its own catalogue.
+        query = {"location[directory]": str(self.directory)}
+        until(
+            lambda: '"providerID":"test"' in self.opencode.http.get("/api/model", params=query).text
+        )
+        model = {"model": {"providerID": "test", "id": "test"}}
+        self.session = self.call("POST", "/api/session", where | model)["data"]["id"]
         prompt = {"prompt": {"text": self.latest.prompt}}
         self.call("POST", f"/api/session/{self.session}/prompt", prompt)
 

@@ -55,6 +55,9 @@ class OpenCode:
             "OPENCODE_SERVER_PASSWORD": PASSWORD,
             "OPENCODE_ENABLE_QUESTION_TOOL": "1",
             "npm_config_offline": "true",
+            # Anything meant for another host goes to a closed port.
+            **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), f"http://127.0.0.1:{free_port()}"),
+            "NO_PROXY": "127.0.0.1",
         }
         command = [BINARY, "serve", "--hostname", "127.0.0.1", "--port", str(self.port)]
         with (self.home / "opencode.log").open("a") as log:

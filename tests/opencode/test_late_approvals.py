@@ -71,6 +71,7 @@ async def test_always_does_not_reach_back_to_an_aborted_turn(live):
     stale, fresh = live.listed(2)
     live.start_connector()
     assert live.asked(2)["request_id"] == fresh
+    until(lambda: live.interrupts("resolved"))
     async with live.rig.client() as bridge:
         await bridge.answer(fresh, "always")
     live.story()

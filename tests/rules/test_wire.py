@@ -1,6 +1,5 @@
 """The published JSON, against the contract, the A2A SDK's types and the hub's needs."""
 
-
 import pytest
 from a2a.compat.v0_3.types import TaskStatusUpdateEvent
 from a2a.types import StreamResponse

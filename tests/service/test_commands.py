@@ -72,7 +72,7 @@ def test_an_agents_text_stays_text(rig):
 
 
 def test_up_runs_a_private_redis_that_others_find_and_that_keeps_its_data(rig, tmp_path):
-    env = {"BRIDGE_STATE_DIR": tmp_path / "state"}
+    env = {"BRIDGE_STATE_DIR": tmp_path / "state", "BRIDGE_GATEWAY_PORT": 0}
     rig.env = env
     up = rig.start("up", "--sample").wait_ready()
     until(lambda: "completed" in up.stdout)

@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.waiting import free_port, until
 
 COMMAND = [sys.executable, "-m", "interrupt_bridge"]
-_http = httpx.Client(trust_env=False, timeout=10)
+_http = httpx.Client(trust_env=False, timeout=30)
 
 
 def environment(variables):
@@ -60,8 +60,11 @@ class Process:
         lines = [json.loads(line) for line in self.stderr.split("\n")[:-1] if line.startswith("{")]
         return [line for line in lines if words in line["message"]]
 
-    def get(self, path):
-        return _http.get(self.url + path)
+    def get(self, path, **options):
+        return _http.get(self.url + path, **options)
+
+    def post(self, path, **options):
+        return _http.post(self.url + path, **options)
 
     def ready(self):
         assert self.process.poll() is None, self.stderr
@@ -74,8 +77,8 @@ class Process:
         until(self.ready)
         return self
 
-    def metric(self, name, **labels):
-        families = text_string_to_metric_families(self.get("/metrics").text)
+    def metric(self, name, headers=None, **labels):
+        families = text_string_to_metric_families(self.get("/metrics", headers=headers).text)
         samples = (sample for family in families for sample in family.samples)
         return sum(
             s.value for s in samples if s.name == name and labels.items() <= s.labels.items()

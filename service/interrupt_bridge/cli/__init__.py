@@ -23,6 +23,7 @@ for command in (
     serve.up,
     serve.worker,
     serve.opencode,
+    serve.gateway,
     answer.answer,
     feed.feed,
     watch.watch,

@@ -1,27 +1,36 @@
 """Puts the parts of a long-running command together in one process."""
 
 import gc
+import socket
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
 from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from secrets import token_urlsafe
 from typing import Any, TypeVar
 
 from starlette.applications import Starlette
 
-from interrupt_bridge import Client, health, logs
+from interrupt_bridge import health, logs
 from interrupt_bridge.cli import welcome
 from interrupt_bridge.cli.options import connected
+from interrupt_bridge.client.tasks import TaskClient
+from interrupt_bridge.errors import SettingError
 from interrupt_bridge.jobs import run_together, until_signalled
-from interrupt_bridge.local_redis import private_redis
+from interrupt_bridge.local_redis import private_file, private_redis
 from interrupt_bridge.runtimes.connector import RuntimeConnector
 from interrupt_bridge.runtimes.opencode.api import Api
 from interrupt_bridge.runtimes.opencode.runtime import OpenCode
 from interrupt_bridge.settings import (
     ConnectorSettings,
+    GatewayOptions,
+    GatewaySettings,
     OpenCodeSettings,
     ServiceSettings,
     UpSettings,
     WorkerSettings,
+    flag,
 )
 from interrupt_bridge.store.connection import Connection
 from interrupt_bridge.store.mailbox import Mailbox
@@ -40,12 +49,37 @@ class Process:
     async def connect(self, url: str) -> Connection:
         return await self.stack.enter_async_context(connected(url))
 
-    def serve_health(self, given: ServiceSettings) -> int:
-        """Returns the port."""
-        listener = self.stack.enter_context(health.listen(given.http_host, given.http_port))
+    def listen(self, given: ServiceSettings, setting: str = "http_port") -> socket.socket:
+        port = getattr(given, setting)
+        try:
+            listener = health.listen(given.http_host, port, flag(setting))
+        except SettingError:
+            # `up` prints its ports, so a default that is taken need not stop it.
+            if not isinstance(given, UpSettings) or setting in given.model_fields_set:
+                raise
+            listener = health.listen(given.http_host, 0, flag(setting))
+        return self.stack.enter_context(listener)
+
+    def serve_health(self, listener: socket.socket) -> None:
         app = Starlette(routes=health.health_routes(self.components, self.registry))
         self.jobs.append(partial(health.serve_http, app, listener))
-        return int(listener.getsockname()[1])
+
+    def add_gateway(
+        self,
+        client: TaskClient,
+        given: GatewayOptions,
+        runtime: str | None,
+        token: str,
+        listener: socket.socket,
+    ) -> None:
+        from interrupt_bridge.gateway import app
+        from interrupt_bridge.gateway.fanout import Fanout
+
+        fanout = Fanout(client, self.registry)
+        self.components.append(fanout)
+        routes = health.health_routes(self.components, self.registry)
+        served = app.build(client, fanout, given, runtime, token, routes)
+        self.jobs.append(partial(health.serve_http, served, listener))
 
     def add_opencode(self, connection: Connection, given: ConnectorSettings, url: str) -> None:
         api = Api(url, given.heartbeat_timeout)
@@ -75,28 +109,58 @@ async def serve(given: Given, assemble: Callable[[Process, Given], Awaitable[Non
 
 async def worker(process: Process, given: WorkerSettings) -> None:
     process.components.append(Worker(await process.connect(given.redis()), given, process.registry))
-    process.serve_health(given)
+    process.serve_health(process.listen(given))
 
 
 async def opencode(process: Process, given: OpenCodeSettings) -> None:
     given.only_stream("a connector")
     process.add_opencode(await process.connect(given.redis()), given, given.url)
-    process.serve_health(given)
+    process.serve_health(process.listen(given))
+
+
+async def gateway(process: Process, given: GatewaySettings) -> None:
+    if not find_spec("a2a"):
+        raise SettingError("the gateway is not installed: install this package's extra `gateway`")
+    if not given.gateway_token:
+        raise SettingError("set BRIDGE_GATEWAY_TOKEN: whoever can answer a prompt can run commands")
+    client = await process.stack.enter_async_context(
+        TaskClient(given.redis(), streams=given.stream)
+    )
+    token = given.gateway_token.get_secret_value()
+    process.add_gateway(client, given, given.runtime, token, process.listen(given))
 
 
 async def up(process: Process, given: UpSettings, sample: bool) -> None:
-    port = process.serve_health(given)
     if given.redis_url:
         url = given.redis()
     else:
         url = await process.stack.enter_async_context(private_redis(given.state_dir))
     connection = await process.connect(url)
-    bridge = await process.stack.enter_async_context(Client(url, streams=given.stream))
+    client = await process.stack.enter_async_context(TaskClient(url, streams=given.stream))
     process.components.append(Worker(connection, given, process.registry))
     if given.opencode:
         process.add_opencode(connection, given, given.opencode)
-    welcome.explain(given, connection.address, port)
-    after = await bridge.offsets()
+    process.serve_health(listener := process.listen(given))
+    places = {"Health": f"{health.url_of(listener)}/readyz"}
+    if find_spec("a2a"):
+        listener = process.listen(given, "gateway_port")
+        places["A2A"] = f"{health.url_of(listener)}/.well-known/agent-card.json"
+        if given.gateway_token:
+            token = given.gateway_token.get_secret_value()
+        else:
+            token = places["Token"] = _kept_token(given.state_dir)
+        runtime = given.runtime if given.opencode else None
+        process.add_gateway(client, given, runtime, token, listener)
+    welcome.explain(given, connection.address, places)
+    after = await client.offsets()
     if sample:
         await welcome.play_sample(connection, given.stream[0])
-    process.jobs.append(partial(welcome.show, bridge, after))
+    process.jobs.append(partial(welcome.show, client, after))
+
+
+def _kept_token(state_dir: Path) -> str:
+    """The same at each start, so that clients keep working."""
+    with private_file(state_dir.expanduser() / "gateway.token") as file:
+        if not (token := file.read().strip()):
+            file.write(token := token_urlsafe(24))
+    return token

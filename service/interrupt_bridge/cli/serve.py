@@ -3,7 +3,7 @@
 import click
 
 from interrupt_bridge.cli.options import with_settings
-from interrupt_bridge.settings import OpenCodeSettings, UpSettings, WorkerSettings
+from interrupt_bridge.settings import GatewaySettings, OpenCodeSettings, UpSettings, WorkerSettings
 
 
 @click.command()
@@ -28,6 +28,18 @@ async def opencode(given: OpenCodeSettings) -> None:
     from interrupt_bridge.cli import assembly
 
     await assembly.serve(given, assembly.opencode)
+
+
+@click.command()
+@with_settings(GatewaySettings)
+async def gateway(given: GatewaySettings) -> None:
+    """Serve A2A over HTTP: at / for any client, and at /hub for a2a-client-hub.
+
+    It needs the extra `gateway` and BRIDGE_GATEWAY_TOKEN. Any replica serves any task.
+    """
+    from interrupt_bridge.cli import assembly
+
+    await assembly.serve(given, assembly.gateway)
 
 
 @click.command()

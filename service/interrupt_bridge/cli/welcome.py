@@ -23,7 +23,7 @@ ASK = (
 REPLY = '{"type":"permission.replied","properties":{"requestID":"per_1","reply":"once"}}'
 
 
-def explain(given: UpSettings, redis_address: str, http_port: int) -> None:
+def explain(given: UpSettings, redis_address: str, places: dict[str, str]) -> None:
     say(("The bridge is up. Ctrl-C stops it.", "bold"))
     private = given.redis_url is None
     secret = f", URL with password in {given.state_dir / URL_FILE}" if private else ""
@@ -32,7 +32,8 @@ def explain(given: UpSettings, redis_address: str, http_port: int) -> None:
     say(f"  Updates   channel {given.channel}")
     if given.opencode:
         say(f"  OpenCode  {given.opencode}, as runtime {given.runtime}")
-    say(f"  Health    http://{given.http_host}:{http_port}/readyz")
+    for name, place in places.items():
+        say(f"  {name:<10}{place}")
     say()
     say("In another terminal" + (":" if private else ", with BRIDGE_REDIS_URL set:"))
     program, flags = _program(), _flags(given)

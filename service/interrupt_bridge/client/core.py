@@ -33,7 +33,7 @@ class Client:
         names = [streams] if isinstance(streams, str) else streams
         given = settings.load(settings.RedisSettings, redis_url=redis_url, stream=names)
         self._connection = Connection(given.redis())
-        self._readers = {name: Mailbox(self._connection, name) for name in given.stream}
+        self._mailboxes = {name: Mailbox(self._connection, name) for name in given.stream}
 
     async def __aenter__(self) -> Self:
         await self._connection.open()
@@ -44,7 +44,7 @@ class Client:
 
     async def offsets(self) -> dict[str, str]:
         """Where each stream's log ends now. Take this before `pending()` to miss nothing."""
-        return {name: await reader.last_offset() for name, reader in self._readers.items()}
+        return {name: await reader.last_offset() for name, reader in self._mailboxes.items()}
 
     @overload
     def subscribe(
@@ -77,7 +77,7 @@ class Client:
 
         They are read a page at a time. One that waits throughout is yielded exactly once.
         """
-        for reader in self._readers.values():
+        for reader in self._mailboxes.values():
             await reader.check_format()
             async for raw in reader.asked_updates():
                 if update := LogEntry.model_validate_json(raw).status_update:
@@ -85,7 +85,7 @@ class Client:
 
     async def interrupt(self, request_id: str, *, runtime: str | None = None) -> StatusUpdate:
         """The asked update of one interrupt. If it does not wait, an `AnswerError` says why."""
-        found = await answering.find(self._readers.values(), request_id, runtime)
+        found = await answering.find(self._mailboxes.values(), request_id, runtime)
         if found.asked is None:
             raise answering.over(found)
         return found.asked
@@ -112,7 +112,7 @@ class Client:
         """
         if (reply is None) == (answers is None):
             raise SettingError("give either a reply or answers")
-        found = await answering.find(self._readers.values(), request_id, runtime)
+        found = await answering.find(self._mailboxes.values(), request_id, runtime)
         implied = found.request.type if reply == "reject" else "permission" if reply else "question"
         if type and type != found.request.type:
             implied = type
@@ -129,12 +129,12 @@ class Client:
 
     async def _starts(self, after: After) -> dict[Reader, str]:
         if isinstance(after, str):
-            if after != OLDEST and len(self._readers) > 1:
+            if after != OLDEST and len(self._mailboxes) > 1:
                 raise SettingError("with several streams, an offset needs its stream's name")
-            after = dict.fromkeys(self._readers, after)
+            after = dict.fromkeys(self._mailboxes, after)
         after = after or {}
         for name, offset in after.items():
-            if name not in self._readers:
+            if name not in self._mailboxes:
                 raise SettingError(
                     f"there is an offset for {name!r}, which is not among the streams"
                 )
@@ -142,5 +142,5 @@ class Client:
                 raise SettingError(f"{offset!r} is not an offset such as 1767225600000-42, or 0")
         return {
             reader: after.get(name) or await reader.last_offset()
-            for name, reader in self._readers.items()
+            for name, reader in self._mailboxes.items()
         }

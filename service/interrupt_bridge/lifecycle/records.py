@@ -192,6 +192,8 @@ class Submission(Record):
     id: str
     runtime: str
     context: str
+    digest: str = ""
+    """Of the prompt's text."""
 
 
 class Latest(Record):

@@ -13,6 +13,7 @@ from interrupt_bridge.lifecycle.records import Piece, Task
 from interrupt_bridge.lifecycle.state import Output, StatusChange
 
 STATES = {
+    "submitted": "TASK_STATE_SUBMITTED",
     "working": "TASK_STATE_WORKING",
     "input-required": "TASK_STATE_INPUT_REQUIRED",
     "completed": "TASK_STATE_COMPLETED",

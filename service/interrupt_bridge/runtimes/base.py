@@ -72,7 +72,7 @@ class Runtime(Protocol):
     async def listed(self, directory: str | None) -> list[Listed]: ...
 
     async def running(self, directory: str | None) -> Collection[str]:
-        """The sessions that are in a turn."""
+        """The sessions that exist and are in a turn."""
 
     async def turn(self, session_id: str) -> Turn: ...
 

@@ -156,14 +156,8 @@ class Reconciler:
         async for page in mailbox.pages(mailbox.keys.open):
             for task in await mailbox.records([records.task_key(task_id) for task_id in page]):
                 if task and task.runtime == self._name and not task.ended:
-                    root, *pages = await mailbox.records(
-                        [
-                            records.session_key(task.runtime, task.root),
-                            *(records.page_key(task.id, number) for number in task.pages),
-                        ]
-                    )
-                    waiting = [name for part in (*pages, task) if part for name in part.waiting]
-                    found.append(OpenTask(task, root, waiting))
+                    root = await mailbox.record(records.session_key(task.runtime, task.root))
+                    found.append(OpenTask(task, root, await mailbox.waiting(task)))
         return [each for each in found if each.root]
 
     async def _requests(self, ids: list[str]) -> dict[str, Request | None]:

@@ -19,6 +19,7 @@ BINDING_SECONDS = 30 * 86400
 
 _ANSWER, _REFUSE, _SUBMIT = Script("answer"), Script("refuse"), Script("submit")
 _SEND, _TAKE, _APPEND = Script("send"), Script("take"), Script("append")
+_REMEMBER = Script("remember")
 
 Fields = Mapping[str, str | bytes]
 
@@ -44,14 +45,16 @@ class Mailbox(Reader):
         key = request_key(runtime, request_id)
         await self.connection.run(_REFUSE, [self.keys.state], key, claim_field(key))
 
-    async def submit(self, runtime: str, prompt: Prompt, digest: str, latest: Latest | None) -> str:
+    async def submit(
+        self, runtime: str, prompt: Prompt, digest: str, text_digest: str, latest: Latest | None
+    ) -> str:
         """One of the results that submit.lua lists. `latest` is the context's, as last read."""
         k, now = self.keys, await self.now()
         written = {
             records.message_key(digest): Latest(now, prompt.task_id),
             records.context_key(prompt.context_id): Latest(now, prompt.task_id),
             records.submission_key(prompt.task_id): Submission(
-                now, prompt.task_id, runtime, prompt.context_id
+                now, prompt.task_id, runtime, prompt.context_id, text_digest
             ),
         }
         reply = await self.connection.run(
@@ -62,6 +65,11 @@ class Mailbox(Reader):
             *chain.from_iterable((key, encode_record(record)) for key, record in written.items()),
         )
         return str(reply.decode())
+
+    async def remember_message(self, digest: str, task_id: str) -> None:
+        key, record = records.message_key(digest), encode_record(Latest(await self.now(), task_id))
+        keys = self.keys.state, self.keys.journal
+        await self.connection.run(_REMEMBER, keys, key, record, pack([key]))
 
     async def cancel(self, runtime: str, cancel: Cancel) -> bool:
         """False if no connector takes it."""

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from interrupt_bridge.errors import RedisUnavailable
-from interrupt_bridge.lifecycle.records import Record, decode_record
+from interrupt_bridge.lifecycle.records import Record, Task, decode_record, page_key
 from interrupt_bridge.store import dead_letters
 from interrupt_bridge.store.connection import Connection, Script
 from interrupt_bridge.store.dead_letters import DeadLetter
@@ -68,10 +68,13 @@ class Reader:
             raise
         return str(info["last-generated-id"].decode())
 
-    async def pages(self, key: str, *, newest_first: bool = False) -> AsyncIterator[list[str]]:
+    async def pages(
+        self, key: str, *, down_from: int | str | None = None
+    ) -> AsyncIterator[list[str]]:
         """The members of a sorted set. One that keeps its score is neither missed nor repeated."""
-        command = "ZREVRANGEBYSCORE" if newest_first else "ZRANGEBYSCORE"
-        start, end = ("+inf", "0") if newest_first else ("0", "+inf")
+        command, start, end = "ZRANGEBYSCORE", "0", "+inf"
+        if down_from is not None:
+            command, start, end = "ZREVRANGEBYSCORE", str(down_from), "0"
         while True:
             page = await self.connection.call(
                 command, key, start, end, "WITHSCORES", "LIMIT", 0, PAGE
@@ -89,6 +92,14 @@ class Reader:
 
     async def members(self, key: str) -> list[str]:
         return [member async for page in self.pages(key) for member in page]
+
+    async def size(self, key: str) -> int:
+        return int(await self.connection.call("ZCOUNT", key, 0, "+inf"))
+
+    async def waiting(self, task: Task) -> list[str]:
+        """The ids of a task's pending requests, oldest first."""
+        pages = await self.records([page_key(task.id, number) for number in task.pages])
+        return [name for part in (*pages, task) if part for name in part.waiting]
 
     async def record(self, key: str) -> Any:
         return (await self.records([key]))[0]

@@ -117,7 +117,9 @@ class OpenCode:
 
     async def running(self, directory: str | None) -> set[str]:
         v1 = await self._api.get("session", "status", directory=directory) or {}
-        return {name for name, status in v1.items() if status["type"] != "idle"} | await self._v2()
+        busy = [name for name, status in v1.items() if status["type"] != "idle"]
+        # A session that is deleted while it waits stays busy.
+        return {name for name in busy if await self._api.get("session", name)} | await self._v2()
 
     async def _v2(self) -> set[str]:
         return set((await self._api.get("api", "session", "active") or {}).get("data", ()))

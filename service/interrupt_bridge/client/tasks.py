@@ -1,0 +1,150 @@
+"""The client's calls about tasks, which the gateway uses. They are not public."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from interrupt_bridge.client import snapshots
+from interrupt_bridge.client.core import Client
+from interrupt_bridge.client.following import follow
+from interrupt_bridge.client.snapshots import SUBMITTED, Snapshot
+from interrupt_bridge.errors import AmbiguousId, RuntimeOffline
+from interrupt_bridge.lifecycle import records
+from interrupt_bridge.lifecycle.records import Latest, Session, Submission, Task
+from interrupt_bridge.store import appended
+from interrupt_bridge.store.mailbox import Mailbox
+from interrupt_contracts.commands import Cancel, Connector
+
+CANCEL_SECONDS = 15
+
+Place = tuple[int, str]
+"""A task's place in a listing: the time of its last status, and its id."""
+
+
+@dataclass(frozen=True)
+class Connected:
+    mailbox: Mailbox
+    name: str
+    declared: Connector
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """What is known of a context."""
+
+    latest: Latest | None
+    open: Snapshot | None
+    prompt_digest: str | None
+    """Of the text that began the open task, if a client submitted it."""
+    foreign: Session | None
+    """The session that has the context's id, if it was begun elsewhere."""
+
+
+class TaskClient(Client):
+    async def entries(self, after: dict[str, str]) -> AsyncGenerator[bytes, None]:
+        """`subscribe`, unparsed."""
+        return follow(await self._starts(after))
+
+    async def connected(self) -> list[Connected]:
+        found = []
+        for mailbox in self._mailboxes.values():
+            now, declared = await mailbox.now(), await mailbox.connectors()
+            found += [Connected(mailbox, name, c) for name, c in declared.items() if c.until > now]
+        return found
+
+    async def task(self, task_id: str) -> Snapshot | None:
+        read = [await snapshots.read(mailbox, task_id) for mailbox in self._mailboxes.values()]
+        found = [snapshot for snapshot in read if snapshot]
+        if len(found) > 1:
+            streams = ", ".join(repr(snapshot.mailbox.stream) for snapshot in found)
+            raise AmbiguousId(f"task {task_id!r} is known in several streams: {streams}")
+        return found[0] if found else None
+
+    async def task_of_message(self, digest: str) -> Snapshot | None:
+        for mailbox in self._mailboxes.values():
+            if latest := await mailbox.record(records.message_key(digest)):
+                return await snapshots.read(mailbox, latest.task)
+        return None
+
+    async def conversation(self, context_id: str) -> Conversation:
+        found = Conversation(None, None, None, None)
+        for mailbox in self._mailboxes.values():
+            each = await _conversation(mailbox, context_id)
+            if each.open:
+                return each
+            found = each if each.latest or each.foreign else found
+        return found
+
+    async def tasks(
+        self, wanted: Callable[[Task], bool] | None, after: Place | None, count: int, output: bool
+    ) -> tuple[list[Snapshot], Place | None, int]:
+        """A page of tasks, latest status first; where the next begins; and how many there are."""
+        found: list[tuple[Place, Mailbox]] = []
+        total = 0
+        for mailbox in self._mailboxes.values():
+            places, matches = await _places(mailbox, wanted, after, count + 1)
+            found += ((place, mailbox) for place in places)
+            total += matches
+        found.sort(key=lambda each: each[0], reverse=True)
+        page = [await snapshots.read(box, place[1], output=output) for place, box in found[:count]]
+        following = found[count - 1][0] if len(found) > count else None
+        return [snapshot for snapshot in page if snapshot], following, total
+
+    async def cancel(self, snapshot: Snapshot) -> Snapshot:
+        """Return the task once it has ended, or as it is when that takes too long."""
+        mailbox, task = snapshot.mailbox, snapshot.task
+        submission = Submission(task.at, task.id, task.runtime, task.context)
+        events = appended.never_started(submission, "canceled", "canceled")
+        withdrawn = task.state == SUBMITTED and await mailbox.take(task.id, events)
+        if not withdrawn and not await mailbox.cancel(task.runtime, Cancel(task_id=task.id)):
+            raise RuntimeOffline(f"no connector that can cancel is connected to {task.runtime!r}")
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CANCEL_SECONDS):
+                while not snapshot.task.ended:
+                    await asyncio.sleep(0.05)
+                    snapshot = await snapshots.read(mailbox, task.id) or snapshot
+        return snapshot
+
+
+async def _conversation(mailbox: Mailbox, context_id: str) -> Conversation:
+    latest: Latest | None = await mailbox.record(records.context_key(context_id))
+    if latest and (last := await snapshots.read(mailbox, latest.task)) and not last.task.ended:
+        submission = await mailbox.record(records.submission_key(latest.task))
+        return Conversation(latest, last, submission and submission.digest, None)
+    foreign = None
+    for runtime in {*await mailbox.members(mailbox.keys.runtimes), *await mailbox.connectors()}:
+        bound = await mailbox.bound_session(runtime, context_id)
+        session = await mailbox.record(records.session_key(runtime, bound or context_id))
+        if session and session.task:
+            return Conversation(latest, await snapshots.read(mailbox, session.task), None, None)
+        if session and not bound and not session.parent:
+            foreign = session
+    return Conversation(latest, None, None, foreign)
+
+
+async def _places(
+    mailbox: Mailbox, wanted: Callable[[Task], bool] | None, after: Place | None, count: int
+) -> tuple[list[Place], int]:
+    """At least the first `count` places after `after`, and the number of tasks that match."""
+    keys = mailbox.keys
+    waiting = await mailbox.records(
+        list(map(records.submission_key, await mailbox.members(keys.submitted)))
+    )
+    matches = [
+        t for t in map(snapshots.not_begun, filter(None, waiting)) if not wanted or wanted(t)
+    ]
+    places, total = [(task.state_at, task.id) for task in matches], len(matches)
+    places = [place for place in places if not after or place < after]
+    count += len(places)
+    # Counting the matches of a filter takes a look at every task.
+    newest = after[0] if after and not wanted else "+inf"
+    async for page in mailbox.pages(keys.tasks, down_from=newest):
+        for task in await mailbox.records(list(map(records.task_key, page))):
+            if snapshots.is_visible(task) and (not wanted or wanted(task)):
+                total += 1
+                if len(places) < count and (not after or (task.state_at, task.id) < after):
+                    places.append((task.state_at, task.id))
+        if not wanted and len(places) >= count:
+            break
+    return places, total if wanted else len(matches) + await mailbox.size(keys.tasks)

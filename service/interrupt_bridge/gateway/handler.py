@@ -1,0 +1,190 @@
+"""A2A's methods, for a2a-sdk's dispatcher."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import aclosing, contextmanager
+from typing import Any, NoReturn
+
+from a2a import types
+from a2a.server.context import ServerCallContext
+from a2a.server.events import Event
+from a2a.server.request_handlers import RequestHandler, validate_request_params
+from a2a.utils import errors as a2a
+from a2a.utils import task as paging
+
+from interrupt_bridge import errors
+from interrupt_bridge.client.snapshots import Snapshot
+from interrupt_bridge.client.tasks import Place, TaskClient
+from interrupt_bridge.gateway import shapes
+from interrupt_bridge.gateway.fanout import Fanout
+from interrupt_bridge.gateway.inbox import Inbox
+from interrupt_bridge.lifecycle import wire
+from interrupt_bridge.lifecycle.records import Task
+from interrupt_contracts.updates import TERMINAL_STATES
+
+PAGE_SIZE = 50
+QUIET_SECONDS = 300
+"""A task can be forgotten without an update, so a quiet stream looks whether it still exists."""
+
+
+@contextmanager
+def _as_a2a_errors() -> Iterator[None]:
+    try:
+        yield
+    except (errors.RuntimeOffline, errors.AnswerUnconfirmed) as error:
+        raise a2a.InternalError(str(error)) from None
+    except (errors.AnswerError, errors.AmbiguousId, errors.SettingError) as error:
+        raise a2a.InvalidParamsError(str(error)) from None
+    except errors.BridgeError as error:
+        raise a2a.InternalError(str(error)) from None
+
+
+class Handler(RequestHandler):
+    """With `hub`, streams say WORKING while a prompt is open, or the hub would hang up."""
+
+    def __init__(self, client: TaskClient, fanout: Fanout, inbox: Inbox, *, hub: bool) -> None:
+        self._client = client
+        self._fanout = fanout
+        self._inbox = inbox
+        self._hub = hub
+
+    @validate_request_params
+    async def on_message_send(
+        self, params: types.SendMessageRequest, context: ServerCallContext
+    ) -> types.Task:
+        _check_configuration(params.configuration)
+        with _as_a2a_errors():
+            received = await self._inbox.receive(params, hub=self._hub)
+            if not received.was_waiting and not params.configuration.return_immediately:
+                async with aclosing(self._follow(received.task_id, hub=False)) as events:
+                    async for event in events:
+                        status = getattr(event, "status", None)
+                        if status and status.state == types.TaskState.TASK_STATE_INPUT_REQUIRED:
+                            break
+            return shapes.task(await self._existing(received.task_id))
+
+    @validate_request_params
+    async def on_message_send_stream(
+        self, params: types.SendMessageRequest, context: ServerCallContext
+    ) -> AsyncGenerator[Event]:
+        _check_configuration(params.configuration)
+        with _as_a2a_errors():
+            received = await self._inbox.receive(params, hub=self._hub)
+            if unclear := received.unclear:
+                yield shapes.explanation(unclear) if self._hub else shapes.task(unclear)
+                return
+            async with aclosing(self._follow(received.task_id, hub=self._hub)) as events:
+                async for event in events:
+                    yield event
+
+    @validate_request_params
+    async def on_subscribe_to_task(
+        self, params: types.SubscribeToTaskRequest, context: ServerCallContext
+    ) -> AsyncGenerator[Event]:
+        with _as_a2a_errors():
+            if (await self._existing(params.id)).task.ended:
+                raise a2a.UnsupportedOperationError("the task has ended: use GetTask")
+            async with aclosing(self._follow(params.id, hub=self._hub)) as events:
+                async for event in events:
+                    yield event
+
+    @validate_request_params
+    async def on_get_task(
+        self, params: types.GetTaskRequest, context: ServerCallContext
+    ) -> types.Task:
+        paging.validate_history_length(params)
+        with _as_a2a_errors():
+            return shapes.task(await self._existing(params.id))
+
+    @validate_request_params
+    async def on_list_tasks(
+        self, params: types.ListTasksRequest, context: ServerCallContext
+    ) -> types.ListTasksResponse:
+        paging.validate_history_length(params)
+        size = params.page_size if params.HasField("page_size") else PAGE_SIZE
+        paging.validate_page_size(size)
+        after = _place(params.page_token) if params.page_token else None
+        with _as_a2a_errors():
+            page, following, total = await self._client.tasks(
+                _filter(params), after, size, params.include_artifacts
+            )
+        token = following and paging.encode_page_token(f"{following[0]} {following[1]}")
+        return types.ListTasksResponse(
+            tasks=map(shapes.task, page),
+            next_page_token=token or "",
+            page_size=size,
+            total_size=total,
+        )
+
+    @validate_request_params
+    async def on_cancel_task(
+        self, params: types.CancelTaskRequest, context: ServerCallContext
+    ) -> types.Task:
+        with _as_a2a_errors():
+            snapshot = await self._existing(params.id)
+            if snapshot.task.ended:
+                raise a2a.TaskNotCancelableError("the task has ended")
+            try:
+                return shapes.task(await self._client.cancel(snapshot))
+            except errors.RuntimeOffline as error:
+                raise a2a.TaskNotCancelableError(str(error)) from None
+
+    async def _no_push(self, params: Any, context: ServerCallContext) -> NoReturn:
+        raise a2a.PushNotificationNotSupportedError
+
+    on_create_task_push_notification_config = _no_push
+    on_get_task_push_notification_config = _no_push
+    on_list_task_push_notification_configs = _no_push
+    on_delete_task_push_notification_config = _no_push
+
+    async def on_get_extended_agent_card(self, params: Any, context: ServerCallContext) -> NoReturn:
+        raise a2a.UnsupportedOperationError("there is no extended card")
+
+    async def _existing(self, task_id: str) -> Snapshot:
+        snapshot = await self._client.task(task_id)
+        if snapshot is None:
+            raise a2a.TaskNotFoundError
+        return snapshot
+
+    async def _follow(self, task_id: str, *, hub: bool) -> AsyncGenerator[Event]:
+        """A snapshot, then each later update once, until the task ends."""
+        async with self._fanout.listen(task_id) as listener:
+            snapshot = await self._existing(task_id)
+            for event in shapes.opening_for_hub(snapshot) if hub else [shapes.task(snapshot)]:
+                yield event
+            ended = snapshot.task.ended
+            while not ended:
+                try:
+                    async with asyncio.timeout(QUIET_SECONDS):
+                        entry = await listener.next_after(snapshot.mailbox.stream, snapshot.task)
+                except TimeoutError:
+                    await self._existing(task_id)
+                    continue
+                status = entry.get("statusUpdate", {}).get("status", {})
+                ended = status.get("state") in TERMINAL_STATES
+                yield shapes.update(entry, hub=hub)
+
+
+def _check_configuration(configuration: types.SendMessageConfiguration) -> None:
+    paging.validate_history_length(configuration)
+    if configuration.HasField("task_push_notification_config"):
+        raise a2a.PushNotificationNotSupportedError
+
+
+def _filter(params: types.ListTasksRequest) -> Callable[[Task], bool] | None:
+    state = types.TaskState.Name(params.status) if params.status else None
+    since = params.status_timestamp_after.ToMilliseconds()
+    if not (params.context_id or state or since):
+        return None
+    return lambda task: (
+        params.context_id in ("", task.context)
+        and state in (None, wire.STATES[task.state])
+        and task.state_at >= since
+    )
+
+
+def _place(token: str) -> Place:
+    at, _, task_id = paging.decode_page_token(token).partition(" ")
+    if not (at.isascii() and at.isdigit() and len(at) < 20 and task_id):
+        raise a2a.InvalidParamsError("pageToken is not one of this agent's")
+    return int(at), task_id

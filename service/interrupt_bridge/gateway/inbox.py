@@ -1,0 +1,185 @@
+"""What a message does: it prompts the runtime, answers a prompt, or joins a running task."""
+
+import json
+import posixpath
+from dataclasses import dataclass
+from hashlib import blake2b
+from pathlib import Path, PurePosixPath
+from typing import Any
+from uuid import uuid4
+
+from a2a import types
+from a2a.utils import errors as a2a
+from google.protobuf.json_format import MessageToDict
+
+from interrupt_bridge.client.snapshots import Snapshot
+from interrupt_bridge.client.tasks import Connected, Conversation, TaskClient
+from interrupt_bridge.errors import RuntimeOffline
+from interrupt_bridge.gateway.shapes import Json, interrupt_of
+from interrupt_bridge.settings import GatewayOptions
+from interrupt_contracts.commands import Prompt
+from interrupt_contracts.events import MAX_ID_LENGTH
+
+
+@dataclass(frozen=True)
+class Received:
+    task_id: str
+    was_waiting: bool = False
+    """The task waited for a person, so the sender is not kept waiting in turn."""
+    unclear: Snapshot | None = None
+    """The message answered none of this task's prompts."""
+
+
+def prompted_runtime(connected: list[Connected], name: str | None) -> Connected | None:
+    """The runtime that is named, else the only one that takes prompts, else `default`."""
+    able = [each for each in connected if "prompt" in each.declared.commands]
+    if name or len(able) > 1:
+        able = [each for each in able if each.name == (name or "default")]
+    return able[0] if able else None
+
+
+class Inbox:
+    def __init__(self, client: TaskClient, options: GatewayOptions, runtime: str | None) -> None:
+        self._client = client
+        self._directories = options.directory
+        self._runtime = runtime
+
+    async def receive(self, request: types.SendMessageRequest, *, hub: bool) -> Received:
+        message = request.message
+        text, data = _content(message)
+        # Clients reuse a message id for other content, so a repeat must match in all of this.
+        digest = _digest(message.message_id, message.context_id, message.task_id, text, data)
+        context_id = message.context_id or f"ctx_{uuid4().hex}"
+        while True:
+            if repeated := await self._client.task_of_message(digest):
+                return Received(repeated.task.id)
+            if message.task_id:
+                return await self._continue(await self._named(message), text, data, digest)
+            known = await self._client.conversation(context_id)
+            if known.open and hub and known.prompt_digest == _digest(text):
+                return Received(known.open.task.id)
+            if known.open:
+                return await self._continue(known.open, text, data, digest)
+            if task_id := await self._submit(request, context_id, text, digest, known):
+                return Received(task_id)
+
+    async def _named(self, message: types.Message) -> Snapshot:
+        snapshot = await self._client.task(message.task_id)
+        if snapshot is None:
+            raise a2a.TaskNotFoundError
+        if message.context_id not in ("", snapshot.task.context):
+            raise a2a.InvalidParamsError("contextId is not the task's")
+        if snapshot.task.ended:
+            raise a2a.UnsupportedOperationError("the task has ended: send its contextId alone")
+        return snapshot
+
+    async def _continue(
+        self, open: Snapshot, text: str, data: Json | None, digest: str
+    ) -> Received:
+        task = open.task
+        if not open.asked:
+            raise a2a.UnsupportedOperationError(f"task {task.id} is at work: wait, or cancel it")
+        answer = _as_answer(list(map(interrupt_of, open.asked)), text, data)
+        if answer is None:
+            return Received(task.id, was_waiting=True, unclear=open)
+        await self._client.answer(**answer, runtime=task.runtime)
+        # Sent again, this message must not answer the next question.
+        await open.mailbox.remember_message(digest, task.id)
+        return Received(task.id, was_waiting=True)
+
+    async def _submit(
+        self,
+        request: types.SendMessageRequest,
+        context_id: str,
+        text: str,
+        digest: str,
+        known: Conversation,
+    ) -> str | None:
+        """The new task's id, or None if another message came in between."""
+        if not text.strip():
+            raise a2a.InvalidParamsError("a prompt needs a text part")
+        runtime = prompted_runtime(await self._client.connected(), self._runtime)
+        if runtime is None:
+            raise RuntimeOffline(
+                "no runtime that takes prompts is connected, or --runtime must pick one"
+            )
+        allowed = self._directories or list(filter(None, [runtime.declared.directory]))
+        wanted = _wanted_directory(request)
+        foreign = known.foreign if known.foreign and known.foreign.runtime == runtime.name else None
+        for directory in (wanted, foreign and (foreign.directory or "?")):
+            if directory and not any(_inside(directory, root) for root in allowed):
+                raise a2a.InvalidParamsError("that working directory is not among those allowed")
+        prompt = Prompt(
+            task_id=f"task_{uuid4().hex}",
+            context_id=context_id,
+            message_id=request.message.message_id,
+            text=text,
+            directory=wanted or next(iter(self._directories), None),
+            session_id=foreign.id if foreign else None,
+        )
+        mailbox = runtime.mailbox
+        match await mailbox.submit(runtime.name, prompt, digest, _digest(text), known.latest):
+            case "offline":
+                raise RuntimeOffline(f"runtime {runtime.name!r} has just disconnected")
+            case "changed":
+                return None
+        return prompt.task_id
+
+
+def _content(message: types.Message) -> tuple[str, Json | None]:
+    if max(map(len, (message.message_id, message.context_id))) > MAX_ID_LENGTH:
+        raise a2a.InvalidParamsError(f"an id has at most {MAX_ID_LENGTH} characters")
+    texts, data = [], None
+    for part in message.parts:
+        if part.HasField("text"):
+            texts.append(part.text)
+        elif data is None and part.data.HasField("struct_value"):
+            data = MessageToDict(part.data.struct_value)
+        else:
+            raise a2a.ContentTypeNotSupportedError("send text, or one data part with an answer")
+    return "\n\n".join(texts), data
+
+
+def _as_answer(interrupts: list[Json], text: str, data: Json | None) -> dict[str, Any] | None:
+    """The arguments for `answer()`, if the message can mean only one thing."""
+    if data is not None:
+        named = data.get("request_id") or data.get("requestId")
+        interrupts = [each for each in interrupts if named in (None, each["request_id"])]
+    if len(interrupts) != 1:
+        return None
+    request = {"request_id": interrupts[0]["request_id"]}
+    if data is not None:
+        said = {name: data[name] for name in ("reply", "answers", "message") if name in data}
+        return request | said if said else None
+    # Free text never approves a permission: it has no questions.
+    questions = interrupts[0]["details"].get("questions") or []
+    if len(questions) != 1 or not text.strip():
+        return None
+    labels = {option["label"].casefold(): option["label"] for option in questions[0]["options"]}
+    picks = text.split(",") if questions[0]["multiple"] else [text]
+    chosen = [labels.get(pick.strip().casefold()) for pick in picks]
+    return request | {"answers": [chosen if all(chosen) else [text.strip()]]}
+
+
+def _wanted_directory(request: types.SendMessageRequest) -> str | None:
+    for metadata in (request.message.metadata, request.metadata):
+        section = MessageToDict(metadata).get("opencode")
+        if isinstance(section, dict) and (directory := section.get("directory")):
+            return posixpath.normpath(str(directory))
+    return None
+
+
+def _inside(directory: str, root: str) -> bool:
+    path = PurePosixPath(directory)
+    if not path.is_relative_to(root):
+        return False
+    # A runtime may decode a percent sign, and so make a `..` of it.
+    below = str(path.relative_to(root))
+    if "%" in below or "\\" in below or not below.isprintable() or len(directory) > 1024:
+        return False
+    # This sees a symbolic link only if the gateway shares the runtime's files.
+    return Path(directory).resolve().is_relative_to(Path(root).resolve())
+
+
+def _digest(*values: object) -> str:
+    return blake2b(json.dumps(values, sort_keys=True).encode(), digest_size=16).hexdigest()

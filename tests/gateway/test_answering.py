@@ -1,0 +1,94 @@
+import asyncio
+
+import pytest
+
+from tests.support import events as e
+from tests.support.a2a import message, rpc
+from tests.support.waiting import eventually
+
+PERMISSION, QUESTION = "a2a.interrupt.permission.reply", "a2a.interrupt.question.reply"
+REJECT = "a2a.interrupt.question.reject"
+
+
+async def answered(rig, resolution, *call, **options):
+    """Make a call that must queue one answer, and play the runtime that takes it."""
+    before = len(rig.commands())
+    calling = asyncio.create_task(asyncio.to_thread(rpc, *call, **options))
+    (command,) = await eventually(lambda: rig.commands()[before:])
+    rig.send(resolution)
+    return command, await calling
+
+
+async def test_the_extension_lists_and_answers(rig, gateway):
+    rig.connect_by_hand()
+    rig.send(e.asked("p"), e.question("q1"), e.question("q2"), task_id="t")
+    rig.settle()
+    items = rpc(gateway, "a2a.interrupt.list", {}, version=None)["items"]
+    assert [
+        (i["request_id"], i["interrupt_type"], i["session_id"], i["task_id"]) for i in items
+    ] == [
+        ("p", "permission", e.ROOT, "t"),
+        ("q1", "question", e.ROOT, "t"),
+        ("q2", "question", e.ROOT, "t"),
+    ]
+    for method, params, resolution in [
+        (PERMISSION, {"request_id": "p", "reply": "once"}, e.replied("p")),
+        (QUESTION, {"request_id": "q1", "answers": [["Yes"]]}, e.answered("q1")),
+        (REJECT, {"request_id": "q2"}, e.rejected("q2")),
+    ]:
+        command, result = await answered(rig, resolution, gateway, method, params, version=None)
+        assert params.items() <= command.items()
+        assert result == {"ok": True, "request_id": params["request_id"]}
+
+
+def test_the_extensions_errors_have_the_hubs_types(rig, gateway):
+    rig.send(e.asked("p"), e.asked("late"), e.expired("late"), e.question("q"))
+    rig.settle()
+    for method, params, kind in [
+        (PERMISSION, {"request_id": "none", "reply": "once"}, "INTERRUPT_REQUEST_NOT_FOUND"),
+        (PERMISSION, {"request_id": "late", "reply": "once"}, "INTERRUPT_REQUEST_EXPIRED"),
+        (PERMISSION, {"request_id": "q", "reply": "reject"}, "INTERRUPT_TYPE_MISMATCH"),
+        (REJECT, {"request_id": "p"}, "INTERRUPT_TYPE_MISMATCH"),
+        (PERMISSION, {"request_id": "p", "reply": "once"}, "RUNTIME_OFFLINE"),
+    ]:
+        assert rpc(gateway, method, params, path="/hub")["data"]["type"] == kind
+    assert "params.reply" in rpc(gateway, PERMISSION, {"request_id": "p", "reply": "ok"})["message"]
+    assert rpc(gateway, QUESTION, {"request_id": "q", "answers": []})["code"] == -32602
+
+
+@pytest.mark.parametrize(
+    "prompts",
+    [[e.asked("p")], [e.question("q"), e.question("q2")], [e.asked("p"), e.question("q")]],
+)
+def test_free_text_approves_nothing_and_is_told_how_to_answer(rig, gateway, prompts):
+    rig.connect_by_hand()
+    rig.send(*prompts, task_id="t")
+    rig.settle()
+    for part in ("once", "yes", '{"reply": "once"}', {"request_id": "other", "reply": "once"}):
+        status = rpc(gateway, "SendMessage", {"message": message(part, taskId="t")})["task"][
+            "status"
+        ]
+        assert status["state"] == "TASK_STATE_INPUT_REQUIRED"
+        assert "To answer, send the data part" in status["message"]["parts"][0]["text"]
+    assert rig.commands() == []
+
+
+async def test_a_message_answers_where_it_can_mean_one_thing(rig, gateway):
+    rig.connect_by_hand()
+    rig.send(e.question("q"), task_id="t")
+    rig.settle()
+    words = {"message": message("yes", contextId=e.ROOT)}
+    command, result = await answered(rig, e.answered("q"), gateway, "SendMessage", words)
+    assert command["answers"] == [["Yes"]]
+    assert result["task"]["status"]["state"] == "TASK_STATE_WORKING"
+
+    rig.send(e.question("next"))
+    rig.settle()
+    assert rpc(gateway, "SendMessage", words)["task"]["id"] == "t"
+    assert len(rig.commands()) == 1
+
+    rig.send(e.asked("p"))
+    rig.settle()
+    data = {"message": message({"request_id": "p", "reply": "once"}, taskId="t")}
+    command, _ = await answered(rig, e.replied("p"), gateway, "SendMessage", data)
+    assert (command["request_id"], command["reply"]) == ("p", "once")

@@ -1,0 +1,120 @@
+"""a2a-sdk's client drives the real OpenCode through gateway, Redis, worker and connector."""
+
+import threading
+
+import pytest
+from a2a import types
+from a2a.client import A2AClientError
+
+from tests.gateway.test_answering import PERMISSION, QUESTION
+from tests.gateway.test_tasks import state, subscribe
+from tests.opencode.model import ask, bash, choice, delegate
+from tests.support.a2a import Stream, connect, request, rpc, start_gateway
+
+TOUCH = [bash("touch marker")]
+
+
+@pytest.fixture
+def gateway(live):
+    return start_gateway(live.rig, "--directory", live.directory)
+
+
+def approve(gateway, interrupt):
+    assert rpc(gateway, PERMISSION, {"request_id": interrupt["request_id"], "reply": "once"})["ok"]
+
+
+@pytest.mark.parametrize("asker", ["root", "subagent"])
+async def test_prompt_permission_answer_text_completed(live, gateway, asker):
+    published = live.rig.listen()
+    step = TOUCH if asker == "root" else [delegate(live.script(TOUCH).prompt)]
+    script = live.script(step, "The file is there.")
+    async with connect(gateway) as client:
+        stream = Stream(client.send_message(request(script.prompt)))
+        asked = await stream.asked()
+        assert ("subagent" in asked) == (asker == "subagent")
+        approve(gateway, asked)
+        briefs = await stream.finish()
+    name = asked["request_id"]
+    assert briefs[-3:] == [
+        f"input-required asked {name}",
+        f"working resolved {name} replied once",
+        "completed",
+    ]
+    assert stream.texts() == ["The file is there."]
+    assert live.ran()
+    tool, text = rpc(gateway, "GetTask", {"id": stream.task["id"]})["artifacts"]
+    assert (tool["name"], tool["parts"][0]["data"]["status"]) == ("tool_call", "completed")
+    assert text["parts"] == [{"text": "The file is there."}]
+    assert published() == live.rig.statuses()
+
+
+async def test_a_question_streamed_from_one_gateway_and_answered_on_another(live, gateway):
+    other = start_gateway(live.rig)
+    script = live.script([ask(choice("Database?", "Postgres", "SQLite"))], "Thanks.")
+    async with connect(gateway) as client:
+        stream = Stream(client.send_message(request(script.prompt)))
+        answer = {"request_id": (await stream.asked())["request_id"], "answers": [["SQLite"]]}
+        assert rpc(other, QUESTION, answer)["ok"]
+        assert (await stream.finish())[-1] == "completed"
+    assert stream.texts() == ["Thanks."]
+    assert '="SQLite"' in script.results()[0]
+
+
+async def test_a_context_keeps_its_session_and_a_blocking_call_returns_at_a_prompt(live, gateway):
+    first, second = live.script("Remember me."), live.script(TOUCH)
+    async with connect(gateway, streaming=False) as client:
+        done = (await Stream(client.send_message(request(first.prompt))).next())["task"]
+        again = request(second.prompt, contextId=done["contextId"])
+        waiting = (await Stream(client.send_message(again)).next())["task"]
+    assert done["status"]["state"] == "TASK_STATE_COMPLETED"
+    assert done["artifacts"][0]["parts"] == [{"text": "Remember me."}]
+    assert waiting["status"]["state"] == "TASK_STATE_INPUT_REQUIRED"
+    assert waiting["id"] != done["id"]
+    assert "Remember me." in str(second.requests[0]["messages"])
+
+
+@pytest.mark.parametrize("moment", ["at a prompt", "while the model thinks", "at once"])
+async def test_a_cancel(live, gateway, moment):
+    never = threading.Event()
+    script = live.script(TOUCH if moment == "at a prompt" else never)
+    async with connect(gateway) as client:
+        stream = Stream(client.send_message(request(script.prompt)))
+        await (stream.asked() if moment == "at a prompt" else stream.next())
+        while moment == "while the model thinks" and not script.requests:
+            await client.get_task(types.GetTaskRequest(id=stream.task["id"]))
+        canceled = await client.cancel_task(types.CancelTaskRequest(id=stream.task["id"]))
+        assert canceled.status.state == types.TaskState.TASK_STATE_CANCELED
+        assert (await stream.finish())[-1] == "canceled"
+    assert state(gateway, stream.task["id"]) == "CANCELED"
+    assert live.call("GET", "/session/status") == {}
+    never.set()
+    assert live.story().count("canceled") == 1
+    assert not live.ran()
+
+
+async def test_a_gateway_killed_in_the_middle_of_a_prompt_loses_nothing(live, gateway):
+    script = live.script(TOUCH, "Still here.")
+    async with connect(gateway) as client:
+        lost = Stream(client.send_message(request(script.prompt)))
+        asked = await lost.asked()
+        gateway.kill()
+        with pytest.raises(A2AClientError):
+            await lost.finish()
+    restarted = start_gateway(live.rig)
+    async with connect(restarted) as client:
+        stream = subscribe(client, lost.task["id"])
+        assert (await stream.next())["task"]["metadata"]["shared"]["interrupts"] == [asked]
+        approve(restarted, asked)
+        assert (await stream.finish())[-1] == "completed"
+    assert stream.texts() == ["Still here."]
+    assert live.story() == ["working", "asked", "resolved replied once", "completed"]
+
+
+def test_a_turn_begun_in_opencodes_terminal_is_listed_and_canceled(live, gateway):
+    live.begin_v2(TOUCH)
+    live.asked()
+    (task,) = rpc(gateway, "ListTasks", {"contextId": live.session})["tasks"]
+    assert (
+        rpc(gateway, "CancelTask", {"id": task["id"]})["status"]["state"] == "TASK_STATE_CANCELED"
+    )
+    assert live.story() == ["asked", "resolved expired canceled", "canceled"]

@@ -1,0 +1,81 @@
+"""a2a-sdk's own client, and plain JSON-RPC for what it does not know."""
+
+from contextlib import asynccontextmanager
+from uuid import uuid4
+
+import httpx
+from a2a import types
+from a2a.client import ClientConfig, ClientFactory
+from google.protobuf.json_format import MessageToDict, ParseDict
+
+from tests.support.rig import brief
+
+TOKEN = "test-token"
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
+
+
+def start_gateway(rig, *flags):
+    return rig.start("gateway", *flags, env={"BRIDGE_GATEWAY_TOKEN": TOKEN}).wait_ready()
+
+
+@asynccontextmanager
+async def connect(gateway, prefix="", streaming=True):
+    async with httpx.AsyncClient(headers=BEARER, trust_env=False, timeout=90) as http:
+        factory = ClientFactory(ClientConfig(httpx_client=http, streaming=streaming))
+        yield await factory.create_from_url(gateway.url + prefix)
+
+
+def message(*parts, **fields):
+    body = [{"text": part} if isinstance(part, str) else {"data": part} for part in parts]
+    return {"messageId": uuid4().hex, "role": "ROLE_USER", "parts": body} | fields
+
+
+def request(*parts, **fields):
+    return ParseDict({"message": message(*parts, **fields)}, types.SendMessageRequest())
+
+
+def rpc(gateway, method, params, version="1.0", path="/"):
+    """The `result` of a call, or its `error`."""
+    call = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    headers = BEARER | ({"A2A-Version": version} if version else {})
+    reply = gateway.post(path, json=call, headers=headers).json()
+    return reply.get("result") or reply["error"]
+
+
+class Stream:
+    """A task's stream, and what has been read of it."""
+
+    def __init__(self, events):
+        self._events = events
+        self.seen = []
+
+    async def next(self):
+        self.seen.append(MessageToDict(await anext(self._events)))
+        return self.seen[-1]
+
+    async def asked(self):
+        while True:
+            update = (await self.next()).get("statusUpdate", {})
+            interrupt = update.get("metadata", {}).get("shared", {}).get("interrupt", {})
+            if interrupt.get("phase") == "asked":
+                return interrupt
+
+    async def finish(self):
+        """Read to the end, and return the status updates in brief."""
+        self.seen += [MessageToDict(event) async for event in self._events]
+        return [brief(event) for event in self.seen if "statusUpdate" in event]
+
+    @property
+    def task(self):
+        return self.seen[0]["task"]
+
+    def texts(self):
+        """Each text artifact, put together from the snapshot and the updates."""
+        found = {a["artifactId"]: a["parts"][0].get("text") for a in self.task.get("artifacts", ())}
+        for update in filter(None, (event.get("artifactUpdate") for event in self.seen)):
+            name, text = (
+                update["artifact"]["artifactId"],
+                update["artifact"]["parts"][0].get("text"),
+            )
+            found[name] = found[name] + text if update.get("append") else text
+        return [text for text in found.values() if text is not None]
