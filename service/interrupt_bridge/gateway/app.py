@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from email.utils import formatdate
+from functools import lru_cache
 
 from a2a.server.request_handlers.response_helpers import build_error_response
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
@@ -73,6 +75,10 @@ def _is_extension_call(body: object) -> bool:
 def _card_route(
     prefix: str, client: TaskClient, options: GatewayOptions, runtime: str | None
 ) -> Route:
+    @lru_cache(maxsize=1)
+    def modified(etag: str) -> str:
+        return formatdate(usegmt=True)
+
     async def serve(request: Request) -> Response:
         try:
             connected = await client.connected()
@@ -82,6 +88,7 @@ def _card_route(
         built = card.build(url, connected, prompted_runtime(connected, runtime))
         (route,) = create_agent_card_routes(built, cache_control="private, max-age=10")
         response: Response = await route.endpoint(request)
+        response.headers["Last-Modified"] = modified(response.headers["ETag"])
         return response
 
     return Route(prefix + CARD_PATH, serve)
