@@ -51,6 +51,14 @@ class Command(RootModel[Annotated[Answer | Prompt | Cancel, Field(discriminator=
     pass
 
 
+class SubagentPolicy(BaseModel):
+    """Whether subagents are kept from tools that they cannot use, in sessions the bridge opens."""
+
+    state: Literal["enforced", "partial", "off"] = "off"
+    hidden: list[str] = []
+    gaps: list[str] = Field([], description="Why it is partial, and what would complete it.")
+
+
 class Connector(BaseModel):
     """What a connector declares in the hash `{stream}:connectors`, under its runtime's name."""
 
@@ -59,3 +67,4 @@ class Connector(BaseModel):
     provider: str
     commands: list[str] = Field(description="The kinds of command that it carries out.")
     directory: str | None = Field(None, description="Where a prompt with no directory runs.")
+    subagent_policy: SubagentPolicy = SubagentPolicy()

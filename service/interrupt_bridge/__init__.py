@@ -1,7 +1,7 @@
 """Shows each prompt of a coding agent once, and resolves it once.
 
-The public names are `Client` and those in `interrupt_bridge.errors` and `interrupt_contracts`.
-Every other module is internal.
+The public names are `Client`, and those in `interrupt_bridge.errors`, `interrupt_bridge.subagents`
+and `interrupt_contracts`. Every other module is internal.
 """
 
 from interrupt_bridge.client.core import Client

@@ -60,3 +60,11 @@ class RuntimeOffline(AnswerError):
 
 class AnswerUnconfirmed(AnswerError):
     """The answer was queued, but not confirmed in time. It is delivered in 60 s or never."""
+
+
+class MalformedTools(BridgeError):
+    """A tool definition cannot be read. The message names the place."""
+
+
+class ToolRefused(BridgeError):
+    """A subagent may not make this call. The message is written for the model."""

@@ -99,6 +99,15 @@ class ConnectorSettings(ServiceSettings):
     heartbeat_timeout: Seconds = Field(
         30, description="Reconnect if OpenCode is silent for this long. It beats every 10 s."
     )
+    subagent_policy: bool = Field(
+        True,
+        description="Hide task and skill from subagents, in the sessions that the bridge opens.",
+    )
+    subagent_hide: Annotated[list[Annotated[str, Field(pattern=r"^[\w.-]+$")]], NoDecode] = Field(
+        [], description="Another tool to hide from subagents."
+    )
+
+    _split_tools = field_validator("subagent_hide", mode="before")(split_commas)
 
 
 class OpenCodeSettings(ConnectorSettings):

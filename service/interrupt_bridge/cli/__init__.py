@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from interrupt_bridge.cli import answer, feed, inspect, serve, watch
+from interrupt_bridge.cli import answer, feed, inspect, serve, subagents, watch
 from interrupt_bridge.cli.output import complain
 from interrupt_bridge.errors import BridgeError, SettingError
 
@@ -30,6 +30,8 @@ for command in (
     inspect.pending,
     inspect.status,
     inspect.dead_letters,
+    subagents.tools,
+    subagents.install_plugin,
 ):
     commands.add_command(command)
 

@@ -21,6 +21,7 @@ from interrupt_bridge.jobs import run_together, until_signalled
 from interrupt_bridge.local_redis import private_file, private_redis
 from interrupt_bridge.runtimes.connector import RuntimeConnector
 from interrupt_bridge.runtimes.opencode.api import Api
+from interrupt_bridge.runtimes.opencode.policy import Policy
 from interrupt_bridge.runtimes.opencode.runtime import OpenCode
 from interrupt_bridge.settings import (
     ConnectorSettings,
@@ -84,10 +85,9 @@ class Process:
     def add_opencode(self, connection: Connection, given: ConnectorSettings, url: str) -> None:
         api = Api(url, given.heartbeat_timeout)
         self.stack.push_async_callback(api.close)
+        runtime = OpenCode(api, Policy(api, given.subagent_hide) if given.subagent_policy else None)
         mailbox = Mailbox(connection, given.stream[0])
-        self.components.append(
-            RuntimeConnector(OpenCode(api), given.runtime, mailbox, self.registry)
-        )
+        self.components.append(RuntimeConnector(runtime, given.runtime, mailbox, self.registry))
 
 
 async def serve(given: Given, assemble: Callable[[Process, Given], Awaitable[None]]) -> None:

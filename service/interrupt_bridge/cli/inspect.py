@@ -74,14 +74,23 @@ async def status(given: RedisSettings, as_json: bool) -> None:
             for s in streams
         ),
     )
-    rows = [
-        (name, stream, r["owner"] if r["connected"] else "offline", ", ".join(r["commands"]))
-        for stream, named in runtimes.items()
-        for name, r in named.items()
-    ]
-    if rows:
+    if any(runtimes.values()):
         say()
-        print_table(("RUNTIME", "STREAM", "CONNECTOR", "COMMANDS"), rows)
+        _print_runtimes(
+            [(stream, *each) for stream, named in runtimes.items() for each in named.items()]
+        )
+
+
+def _print_runtimes(runtimes: list[tuple[str, str, dict[str, Any]]]) -> None:
+    rows, gaps = [], []
+    for stream, name, runtime in runtimes:
+        policy, commands = runtime["subagent_policy"], ", ".join(runtime["commands"])
+        owner = runtime["owner"] if runtime["connected"] else "offline"
+        rows.append((name, stream, owner, commands, policy["state"]))
+        gaps += [f"{name}: {gap}" for gap in policy["gaps"]]
+    print_table(("RUNTIME", "STREAM", "CONNECTOR", "COMMANDS", "SUBAGENT POLICY"), rows)
+    for gap in gaps:
+        say((gap, "yellow"))
 
 
 async def _runtimes(mailbox: Mailbox) -> dict[str, dict[str, Any]]:

@@ -37,6 +37,14 @@ def build(url: str, connected: list[Connected], prompted: Connected | None) -> A
         params = {"methods": REPLY_METHODS, "errors": {"business_codes": CODES}, **provider}
         uri = "urn:a2a:interactive-interrupt/v1"
         extensions.append({"uri": uri, "description": "Answers a prompt.", "params": params})
+    if prompted:
+        extensions.append(
+            {
+                "uri": "urn:a2a-interrupt-bridge:subagent-policy:v1",
+                "description": "Whether subagents are offered only the tools that they can use.",
+                "params": prompted.declared.subagent_policy.model_dump(),
+            }
+        )
     card = {
         "name": "interrupt-bridge",
         "description": "Coding agents whose prompts are shown once and resolved once.",

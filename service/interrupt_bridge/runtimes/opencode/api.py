@@ -51,6 +51,9 @@ class Api:
         """The parsed reply, True for an empty one, or None if there is no such thing."""
         return await self._request("POST", path, body, query)
 
+    async def patch(self, *path: str, body: object) -> None:
+        await self._request("PATCH", path, body, {})
+
     @asynccontextmanager
     async def events(self) -> AsyncIterator[AsyncIterator[bytes]]:
         timeout = httpx.Timeout(TIMEOUT_SECONDS, read=self._heartbeat_timeout)

@@ -10,8 +10,9 @@ from interrupt_bridge.lifecycle.rules import ABORT
 from interrupt_bridge.runtimes.base import Heard, Listed, RuntimeFailure, Turn
 from interrupt_bridge.runtimes.opencode import turns
 from interrupt_bridge.runtimes.opencode.api import Api, Rejected
+from interrupt_bridge.runtimes.opencode.policy import MARKER, Policy, is_marked
 from interrupt_bridge.runtimes.opencode.turns import event
-from interrupt_contracts.commands import Answer, Connector, Prompt
+from interrupt_contracts.commands import Answer, Connector, Prompt, SubagentPolicy
 from interrupt_contracts.events import PROPERTIES, InterruptType
 
 TYPES: tuple[InterruptType, ...] = ("permission", "question")
@@ -28,9 +29,12 @@ MAX_DEPTH = 100
 
 
 class OpenCode:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, policy: Policy | None) -> None:
         self._api = api
-        self._linked: set[str] = set()
+        self._policy = policy
+        self._linked: dict[str, bool] = {}
+        """Sessions whose ancestry has been given, and whether the policy covers each."""
+        self._in_turn: set[str] = set()
         self._aborting: set[str] = set()
 
     async def declare(self, owner: str) -> Connector:
@@ -42,6 +46,7 @@ class OpenCode:
             provider="opencode",
             commands=["answer", "prompt", "cancel"],
             directory=paths.get("directory"),
+            subagent_policy=await self._policy.describe() if self._policy else SubagentPolicy(),
         )
 
     @asynccontextmanager
@@ -67,6 +72,8 @@ class OpenCode:
             if session and kind in PROPERTIES:
                 for heard in await self.ancestry(session):
                     yield heard
+            if kind == "session.status":
+                await self._track_turn(session, idle=idle)
             if idle and session in self._aborting:
                 # Between two steps of a turn, OpenCode reports an abort as a plain idle.
                 self._aborting.discard(session)
@@ -74,6 +81,15 @@ class OpenCode:
             asks = body.get("id") if kind.endswith(".asked") else None
             directory = envelope.get("directory") if session else None
             yield Heard(raw, directory, asks, idle or kind in ENDINGS, kind in RECHECKS)
+
+    async def _track_turn(self, session_id: str, *, idle: bool) -> None:
+        """Tell the policy, before anyone else, that a turn in one of its sessions is over."""
+        if not idle and self._linked.get(session_id):
+            self._in_turn.add(session_id)
+        elif idle and self._policy and session_id in self._in_turn:
+            self._in_turn.discard(session_id)
+            with suppress(Rejected):
+                await self._policy.after_turn(session_id)
 
     async def ancestry(self, session_id: str) -> list[Heard]:
         line: list[dict[str, Any]] = []
@@ -83,7 +99,7 @@ class OpenCode:
             current = line[-1].get("parentID")
         if len(self._linked) > MAX_KNOWN:
             self._linked.clear()
-        self._linked.update(info["id"] for info in line)
+        self._linked |= {info["id"]: is_marked(info) for info in line}
         return [Heard(event("session.updated", info=info)) for info in reversed(line)]
 
     async def directories(self) -> set[str]:
@@ -148,14 +164,18 @@ class OpenCode:
     async def session_for(self, prompt: Prompt, session_id: str | None) -> str:
         if session_id and await self._api.get("session", session_id):
             return session_id
-        session = await self._api.post("session", body={}, directory=prompt.directory)
+        body = {"metadata": {MARKER: True}} if self._policy else {}
+        session = await self._api.post("session", body=body, directory=prompt.directory)
         if not session:
             raise RuntimeFailure("OpenCode could not create a session")
         return str(session["id"])
 
     async def prompt(self, session_id: str, prompt: Prompt) -> None:
         self._aborting.discard(session_id)
-        body = {"parts": [{"type": "text", "text": prompt.text}]}
+        body: dict[str, Any] = {"parts": [{"type": "text", "text": prompt.text}]}
+        session = await self._api.get("session", session_id) or {}
+        if self._policy and (agent := await self._policy.before_turn(session)):
+            body["agent"] = agent
         if not await self._api.post("session", session_id, "prompt_async", body=body):
             raise RuntimeFailure("OpenCode no longer has the session")
 
