@@ -63,7 +63,10 @@ class Record(Struct, array_like=True, omit_defaults=True, gc=False):
 
 
 class Seen(Record):
-    """An event id that has been applied."""
+    """An event id that has been applied. It never changes, so the journal alone dates it."""
+
+
+SEEN = Seen(0)
 
 
 class Session(Record):

@@ -14,7 +14,7 @@ from typing import Any
 
 from interrupt_bridge.lifecycle import artifacts, details, tasks
 from interrupt_bridge.lifecycle.event import Event, Unusable
-from interrupt_bridge.lifecycle.records import Request, Seen, Session, Task
+from interrupt_bridge.lifecycle.records import SEEN, Request, Session, Task
 from interrupt_bridge.lifecycle.state import State
 from interrupt_bridge.lifecycle.tasks import INPUT_REQUIRED, WORKING
 from interrupt_contracts import events
@@ -40,7 +40,7 @@ def apply(state: State, event: Event, policy: Policy) -> str | None:
         return "duplicate_event"
     suppressed = RULES[type(event.properties)](state, event, event.properties, policy)
     if seen:
-        state.put(seen, Seen(event.at))
+        state.records[seen] = state.changed[seen] = SEEN
     return suppressed
 
 

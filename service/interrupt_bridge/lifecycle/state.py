@@ -45,6 +45,8 @@ class State:
         self.records: dict[str, Any] = {}
         self.changed: dict[str, Record | None] = {}
         self.updates: list[StatusChange | Output] = []
+        self.taken = 0
+        """Updates handed over by `take_updates` since the last `drain`."""
 
     def missing(self, keys: Iterable[str]) -> list[str]:
         records = self.records
@@ -65,10 +67,15 @@ class State:
     def put(self, key: str, record: Record | None) -> None:
         self.records[key] = self.changed[key] = record
 
+    def take_updates(self) -> list[StatusChange | Output]:
+        updates, self.updates = self.updates, []
+        self.taken += len(updates)
+        return updates
+
     def drain(self) -> tuple[dict[str, Record | None], list[StatusChange | Output]]:
         """Hand over what has changed and been published since the last call."""
         result = self.changed, self.updates
-        self.changed, self.updates = {}, []
+        self.changed, self.updates, self.taken = {}, [], 0
         return result
 
     def save_session(self, session: Session, at: int) -> None:

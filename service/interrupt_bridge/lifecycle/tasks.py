@@ -154,7 +154,7 @@ def expire(
     for request_id, (_, session_id) in state.waiting(task).items():
         if of is None or session_id in sessions:
             # One event can expire any number of interrupts; one script must stay short.
-            if len(state.updates) >= MAX_UPDATES:
+            if state.taken + len(state.updates) >= MAX_UPDATES:
                 raise Unfinished
             close(state, task, at, request_id, "expired", reason)
 

@@ -7,12 +7,13 @@ import msgspec
 from msgspec import Struct
 
 from interrupt_bridge.lifecycle import wire
-from interrupt_bridge.lifecycle.records import Record, Task, encode_record
+from interrupt_bridge.lifecycle.records import SEEN, Record, Task, encode_record
 from interrupt_bridge.lifecycle.state import Output, StatusChange
 from interrupt_bridge.lifecycle.tasks import INPUT_REQUIRED
 from interrupt_bridge.store.keys import GROUP, asked_field, position
 
 pack = msgspec.msgpack.Encoder().encode
+_SEEN = encode_record(SEEN).decode()
 
 
 class Head(Struct, frozen=True):
@@ -40,12 +41,12 @@ class Commit(Struct, gc=False):
     """Lists are flat arguments of the Redis command named. Lua's MessagePack takes no bytes."""
 
     cursor: str
-    entries: int
-    delivered: bool
-    """The entries came from the group, which does not promise that they follow the cursor."""
+    offset: str
     channel: str
     group: str = GROUP
-    offset: str = ""
+    entries: int = 0
+    delivered: bool = False
+    """The entries came from the group, which does not promise that they follow the cursor."""
     offsets: list[str] = []
     updates: list[str] = []
     messages: list[str] | None = None
@@ -60,49 +61,57 @@ class Commit(Struct, gc=False):
     ended: list[str] = []  # ZREM open
     runtimes: dict[str, int] = {}
 
-    def add_records(self, changed: dict[str, Record | None]) -> None:
-        write = self.written.append
-        for key, record in changed.items():
-            if record is None:
-                self.deleted.append(key)
-                continue
-            write(key)
-            write(encode_record(record).decode())
-            if type(record) is Task and record.ended:
-                self.ended.append(record.id)
 
-    def add_updates(
-        self, updates: list[StatusChange | Output], after: str, now: int, how: Publishing
-    ) -> None:
-        milliseconds, last = position(after)
-        start = f"{max(milliseconds, now)}-"
-        self.offsets = [f"{start}{n}" for n in range(last + 1, last + len(updates) + 1)]
-        self.offset = self.offsets[-1] if updates else after
-        placed = zip(updates, self.offsets, strict=True)
-        self.updates = [wire.log_entry(update, how.stream, offset) for update, offset in placed]
-        changes = [(n, u) for n, u in enumerate(updates, 1) if type(u) is StatusChange]
-        if how.as_v03:
-            self.messages = [wire.as_v03(self.updates[n - 1], u.state) for n, u in changes]
-        elif len(changes) < len(updates):
-            self.messages = [self.updates[n - 1] for n, _ in changes]
-        self._index(changes, how.interrupt_ttl_ms)
+class Draft:
+    """Builds a `Commit`. Updates are added a few at a time, while they are in the CPU's cache."""
 
-    def _index(self, changes: list[tuple[int, StatusChange]], ttl_ms: int) -> None:
-        asked: dict[str, tuple[int, StatusChange]] = {}
-        for numbered in changes:
-            change = numbered[1]
-            if change.sequence == 1:
-                self.opened += ("0", change.task.id)
-            if not (key := change.request_key):
+    def __init__(self, head: Head, now: int, how: Publishing) -> None:
+        milliseconds, self._logged = position(head.offset)
+        self._start = f"{max(milliseconds, now)}-"
+        self._how = how
+        self._commit = Commit(head.cursor, head.offset, how.channel)
+        self._messages: list[str] = []
+        self._asked: dict[str, tuple[int, int]] = {}
+        self._touched: dict[str, int] = {}
+
+    def add_updates(self, updates: list[StatusChange | Output]) -> None:
+        commit, how, asked = self._commit, self._how, self._asked
+        for place, update in enumerate(updates, len(commit.updates) + 1):
+            commit.offset = offset = f"{self._start}{self._logged + place}"
+            commit.offsets.append(offset)
+            commit.updates.append(entry := wire.log_entry(update, how.stream, offset))
+            if isinstance(update, Output):
                 continue
-            if change.state == INPUT_REQUIRED:
-                asked[key] = numbered
-                self.runtimes[change.task.runtime] = change.at + ttl_ms
+            task = update.task
+            self._messages.append(wire.as_v03(entry, update.state) if how.as_v03 else entry)
+            self._touched[task.id] = update.at
+            if update.sequence == 1:
+                commit.opened += ("0", task.id)
+            if not (key := update.request_key):
+                continue
+            if update.state == INPUT_REQUIRED:
+                commit.runtimes[task.runtime] = deadline = update.at + how.interrupt_ttl_ms
+                asked[key] = deadline, place
             elif not asked.pop(key, None):
-                self.resolved.append(key)
-                self.deleted.append(asked_field(key))
-        for key, (number, change) in asked.items():
-            self.asked += (str(change.at + ttl_ms), key)
-            self.copies += (asked_field(key), number)
-        for task_id, at in {change.task.id: change.at for _, change in changes}.items():
-            self.tasks += (str(at), task_id)
+                commit.resolved.append(key)
+                commit.deleted.append(asked_field(key))
+
+    def finish(self, changed: dict[str, Record | None]) -> Commit:
+        commit = self._commit
+        for key, record in changed.items():
+            if record is SEEN:
+                commit.written += (key, _SEEN)
+            elif record is None:
+                commit.deleted.append(key)
+            else:
+                commit.written += (key, encode_record(record).decode())
+                if type(record) is Task and record.ended:
+                    commit.ended.append(record.id)
+        for key, (deadline, place) in self._asked.items():
+            commit.asked += (str(deadline), key)
+            commit.copies += (asked_field(key), place)
+        for task_id, at in self._touched.items():
+            commit.tasks += (str(at), task_id)
+        if self._how.as_v03 or len(self._messages) < len(commit.updates):
+            commit.messages = self._messages
+        return commit

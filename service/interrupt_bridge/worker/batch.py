@@ -1,20 +1,23 @@
 """A batch of entries on its way through the rules. No I/O happens here."""
 
 import logging
-from collections import Counter
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import cast
 
 from interrupt_bridge.lifecycle import rules
 from interrupt_bridge.lifecycle.event import Event, Unusable
 from interrupt_bridge.lifecycle.state import State
 from interrupt_bridge.lifecycle.tasks import Unfinished
 from interrupt_bridge.store import dead_letters
+from interrupt_bridge.store.commit import Draft
 from interrupt_bridge.store.writer import Entry
 from interrupt_bridge.worker.decode import decode
 
 log = logging.getLogger(__name__)
 
+RENDER_AT = 32
 OTHER = "other"
 APPLIED, IGNORED, DEAD = "applied", "ignored", "dead"
 
@@ -29,23 +32,21 @@ class RuleFailed(Exception):
 
 @dataclass
 class Outcome:
-    """What became of a run of entries, apart from the changes that `State` holds."""
+    """What became of a run of entries, apart from the records that `State` holds."""
 
+    draft: Draft
     cursor: str | None = None
-    entries: int = 0
+    results: list[tuple[str, str]] = field(default_factory=list)
+    """Each entry's type, and one of the three outcomes above or why it was suppressed."""
     dead: list[list[bytes]] = field(default_factory=list)
-    counts: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """By event type and outcome: one of the three above, or why it was suppressed."""
     waits_ms: list[int] = field(default_factory=list)
 
 
 class Batch:
     def __init__(self, entries: list[Entry], now: int, failed: dict[str, str]) -> None:
         """`failed` gives the reason for each entry that is known to break the rules."""
-        self.entries = entries
         self.now = now
-        self.keys: set[str] = set()
-        self._events: list[Event | str | None] = []
+        self._decoded: deque[tuple[str, dict[bytes, bytes], Event | str | None]] = deque()
         keys: list[str | None] = []
         for entry, fields in entries:
             event: Event | str | None
@@ -57,44 +58,43 @@ class Batch:
                 event = _internal_error(entry, error)
             if type(event) is Event:
                 keys += event.keys()
-            self._events.append(event)
-        self.keys.update(filter(None, keys))
+            self._decoded.append((entry, fields, event))
+        self.keys = set(filter(None, keys))
 
-    def apply(self, state: State, policy: rules.Policy) -> Iterator[Outcome]:
-        """Apply every event. At each yield, the caller commits what `state` has gathered."""
-        outcome, results, records = Outcome(), [], state.records
-        for (entry, fields), event in zip(self.entries, self._events, strict=True):
-            if type(event) is not Event:
-                results.append((OTHER, DEAD if event else IGNORED))
-                if event:
-                    outcome.dead.append(dead_letters.to_fields(entry, fields, str(event)))
-            else:
-                # Only a resolution names no session, and only one that is applied finds it asked.
-                asked = None if event.session_key else records[event.request_key or ""]
-                while True:
-                    try:
-                        result = rules.apply(state, event, policy) or APPLIED
-                    except Unfinished:
-                        yield _counted(outcome, results)
-                        outcome, results = Outcome(), []
-                        continue
-                    except Unusable as problem:
-                        result = DEAD
-                        outcome.dead.append(dead_letters.to_fields(entry, fields, str(problem)))
-                    except Exception as error:
-                        raise RuleFailed(entry, error) from None
-                    break
-                results.append((event.type, result))
-                if asked and result is APPLIED and event.type != "request.expired":
-                    outcome.waits_ms.append(event.at - asked.at)
+    def apply(
+        self, state: State, policy: rules.Policy, new_draft: Callable[[int], Draft]
+    ) -> Iterator[Outcome]:
+        """Apply every event, once. At each yield, the caller drains `state` and commits."""
+        outcome, decoded = Outcome(new_draft(self.now)), self._decoded
+        while decoded:
+            entry, fields, event = decoded.popleft()
+            try:
+                result = _apply(state, event, policy, outcome) if type(event) is Event else None
+            except Unfinished:
+                decoded.appendleft((entry, fields, event))
+                yield outcome
+                outcome = Outcome(new_draft(self.now))
+                continue
+            except Unusable as problem:
+                result, event = (cast(Event, event).type, DEAD), str(problem)
+            except Exception as error:
+                raise RuleFailed(entry, error) from None
+            if type(event) is str:
+                outcome.dead.append(dead_letters.to_fields(entry, fields, event))
+            outcome.results.append(result or (OTHER, DEAD if event else IGNORED))
             outcome.cursor = entry
-        yield _counted(outcome, results)
+            if len(state.updates) >= RENDER_AT:
+                outcome.draft.add_updates(state.take_updates())
+        yield outcome
 
 
-def _counted(outcome: Outcome, results: list[tuple[str, str]]) -> Outcome:
-    outcome.entries = len(results)
-    outcome.counts.update(results)
-    return outcome
+def _apply(state: State, event: Event, policy: rules.Policy, outcome: Outcome) -> tuple[str, str]:
+    # Only a resolution names no session, and one that is not suppressed finds its request asked.
+    asked = None if event.session_key else state.records[event.request_key or ""]
+    suppressed = rules.apply(state, event, policy)
+    if asked and not suppressed and event.type != "request.expired":
+        outcome.waits_ms.append(event.at - asked.at)
+    return event.type, suppressed or APPLIED
 
 
 def _internal_error(entry: str, error: Exception) -> str:

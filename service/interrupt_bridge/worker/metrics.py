@@ -1,5 +1,6 @@
 """The worker's Prometheus metrics. docs/operations.md lists them."""
 
+import collections
 import logging
 from bisect import bisect
 from collections.abc import Iterator
@@ -84,7 +85,7 @@ class StreamMetrics:
 
     def committed(self, outcome: Outcome, updates: int, refused: int) -> None:
         stream, counters = self._stream, self._metrics.counters
-        for (kind, result), count in outcome.counts.items():
+        for (kind, result), count in collections.Counter(outcome.results).items():
             if result not in (APPLIED, IGNORED, DEAD):
                 counters["suppressed"].labels(stream, result).inc(count)
                 result = "suppressed"

@@ -11,7 +11,7 @@ from time import monotonic, time
 from typing import Any
 
 from interrupt_bridge.lifecycle.rules import Policy
-from interrupt_bridge.store.commit import Commit, Head, Publishing, new_revision
+from interrupt_bridge.store.commit import Draft, Head, Publishing, new_revision
 from interrupt_bridge.store.keys import position
 from interrupt_bridge.store.writer import Conflict, Entry, Read, Writer
 from interrupt_bridge.worker.batch import Batch, Outcome, RuleFailed
@@ -100,8 +100,8 @@ class Processor:
         now = min(position(entries[-1][0])[0], int(time() * 1000))
         batch = Batch(entries, now, self._failed)
         await self._cache.load(batch.keys)
-        for outcome in batch.apply(self._cache.state, self._policy):
-            await self._commit(outcome, batch.now, delivered=True)()
+        for outcome in batch.apply(self._cache.state, self._policy, self._draft):
+            await self._commit(outcome, delivered=True)()
         return True
 
     async def _apply_from(self, read: Read) -> None:
@@ -118,14 +118,14 @@ class Processor:
                 if upcoming and upcoming.entries:
                     if upcoming.more and monotonic() < deadline and not self._cache.full:
                         reading = await _start(self._writer.read(upcoming.entries[-1][0]))
-                    batch = Batch(upcoming.entries, upcoming.now, self._failed)
+                    batch, upcoming = Batch(upcoming.entries, upcoming.now, self._failed), None
                 if loading:
                     await loading
                 if batch:
                     loading = await _start(self._cache.load(batch.keys))
                 if loaded:
-                    for outcome in loaded.apply(self._cache.state, self._policy):
-                        commit = self._commit(outcome, loaded.now, delivered=False)
+                    for outcome in loaded.apply(self._cache.state, self._policy, self._draft):
+                        commit = self._commit(outcome, delivered=False)
                         if committing:
                             await committing
                         committing = await _start(commit())
@@ -137,18 +137,22 @@ class Processor:
             started = [task for task in (committing, reading, loading) if task]
             await asyncio.gather(*started, return_exceptions=True)
 
+    def _draft(self, now: int) -> Draft:
+        assert self._cache.head is not None
+        return Draft(self._cache.head, now, self._publishing)
+
     def _commit(
-        self, outcome: Outcome, now: int, *, delivered: bool
+        self, outcome: Outcome, *, delivered: bool
     ) -> Callable[[], Coroutine[Any, Any, None]]:
         """Freeze what the rules have gathered, and return the call that writes it."""
         state, old = self._cache.state, self._cache.head
         assert old is not None
         changed, updates = state.drain()
-        cursor = outcome.cursor or old.cursor
-        commit = Commit(cursor, outcome.entries, delivered, self._publishing.channel)
-        commit.add_records(changed)
-        commit.add_updates(updates, old.offset, now, self._publishing)
-        self._cache.head = new = Head(cursor, commit.offset, new_revision())
+        outcome.draft.add_updates(updates)
+        commit = outcome.draft.finish(changed)
+        commit.cursor = outcome.cursor or old.cursor
+        commit.entries, commit.delivered = len(outcome.results), delivered
+        self._cache.head = new = Head(commit.cursor, commit.offset, new_revision())
         if commit.messages is not None:
             # The rules never read a chunk of output again, and it can be large.
             for key in changed:
