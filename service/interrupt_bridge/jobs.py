@@ -66,6 +66,8 @@ async def in_thread(blocking: Callable[[], Result]) -> Result:
 
 async def until_signalled() -> None:
     stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    # A closed terminal stops it too, unless `nohup` has said otherwise.
+    hangup = () if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else (signal.SIGHUP,)
+    for number in (signal.SIGINT, signal.SIGTERM, *hangup):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     await stop.wait()

@@ -19,7 +19,7 @@ _PARENT_NOTE = (
     "A subagent cannot start further agents or skills, and runs commands in the foreground only."
     " Start any background job yourself."
 )
-_SENTENCE = re.compile(r"(?<=[.!?] )|(?<=\n)")
+_SENTENCE = re.compile(r"(?<=[.!?]\s)|(?<=\n)")
 
 
 @dataclass(frozen=True)

@@ -134,3 +134,28 @@ def test_a_worker_that_lacks_a_command_is_not_ready_and_writes_nothing_partly(se
     rig.redis.execute_command("ACL", "SETUSER", "lame", "+@all")
     verify(rig)
     worker.wait_ready()
+
+
+def test_a_stream_deleted_and_refilled_is_applied_once(rig):
+    worker = rig.worker()
+    rig.send(e.busy(), e.idle())
+    rig.settle()
+    worker.stop()
+    rig.redis.delete(rig.stream)
+    rig.send(e.busy(), e.idle(), e.busy(), e.asked("p1"))
+    worker = rig.worker()
+    rig.settle()
+    rig.worker()  # Its first sweep looks at the counters again.
+    assert rig.briefs() == [*["working", "completed"] * 2, "working", "input-required asked p1"]
+    assert worker.metric("bridge_stream_recreated_total") == 1
+
+
+async def test_a_deleted_log_goes_on_from_its_last_offset(rig):
+    rig.worker()
+    rig.send(e.asked("p1"))
+    rig.settle()
+    async with rig.client() as bridge:
+        before = await bridge.offsets()
+        rig.redis.delete(rig.key("updates"))
+        until(lambda: rig.redis.exists(rig.key("updates")))
+        assert await bridge.offsets() == before

@@ -6,6 +6,7 @@ import pytest
 from interrupt_bridge.store.connection import Script
 from tests.faults.common import GROUP, SEEDS, chunks, verify
 from tests.support import events as e
+from tests.support.model import check_promise
 from tests.support.proxy import Proxy
 from tests.support.rig import Rig
 from tests.support.waiting import until
@@ -100,3 +101,40 @@ def test_sigterm_exits_cleanly_while_redis_hangs(start_redis):
         server.process.send_signal(signal.SIGSTOP)
         until(lambda: not worker.ready())
         assert worker.stop() == 0
+
+
+def test_an_event_that_is_committed_in_steps_still_waits_its_turn(rig):
+    rig.worker()
+    rig.send(*(e.asked(f"p{n}") for n in range(1200)))
+    rig.settle()
+    with rig.redis.pipeline() as together:
+        together.xadd(rig.stream, e.entry(e.replied("p0")))
+        together.xreadgroup(GROUP, "dead", {rig.stream: ">"})
+        together.xadd(rig.stream, e.entry(e.idle()))
+        together.execute()
+    verify(rig)
+
+
+def test_workers_that_take_turns_on_one_task_blame_no_event(rig):
+    workers = [rig.worker() for _ in range(2)]
+    for n in range(300):
+        for event in (e.asked(f"p{n}"), e.replied(f"p{n}")):
+            rig.send(event)
+            while n % 2 and not rig.caught_up():
+                pass
+    verify(rig)
+    assert [worker.logged("a bug") for worker in workers] == [[], []]
+
+
+def test_a_producers_maxlen_never_makes_workers_repeat_an_update(rig):
+    workers = [rig.worker() for _ in range(2)]
+    for batch in range(300):
+        with rig.redis.pipeline(transaction=False) as pipeline:
+            for n in range(200):
+                event = e.entry((e.idle if n % 2 else e.busy)(f"s{batch}-{n // 2}"))
+                pipeline.xadd(rig.stream, event, maxlen=600, approximate=False)
+            pipeline.execute()
+    rig.settle()
+    until(lambda: rig.redis.hget(rig.key("meta"), "consumed") == b"60000")
+    check_promise(rig.log())
+    assert [worker.logged("re-created") for worker in workers] == [[], []]

@@ -41,6 +41,7 @@ def test_every_form_gives_the_same_events(name, encoding):
         (f"[\n{ONE},\n7,\n{TWO}]".encode(), 3, "not a JSON object", 2),
         (f"[\n{ONE},\n{{\n,}}]".encode(), 4, "the rest of the file was not read", 1),
         (f"[\n{ONE}".encode(), 2, "not closed", 1),
+        (f"{ONE[9:]}\n\ndata: {ONE}\n\ndata: {TWO}\n".encode(), 1, "invalid JSON", 2),
         (f"data: {ONE}\n\ncurl: (18) transfer closed\n".encode(), 3, "SSE", 1),
         (f"data: {ONE}\n\ndata: {TWO[:20]}".encode(), 3, "invalid JSON", 1),
         (b'{"a":' + b"[" * 100_000, 1, "nested too deeply", 0),

@@ -93,3 +93,11 @@ def test_a_bug_in_the_rules_costs_one_event_until_it_is_retried(rig):
     rig.settle()
     assert (rig.briefs()[-1], rig.dead()) == ("input-required asked cursed", [])
     assert rig.log()[-1]["statusUpdate"]["metadata"]["bridge"]["runtime"] == "r"
+
+
+def test_a_wrong_declaration_is_named_and_hides_no_other_runtime(rig):
+    rig.connect_by_hand("good")
+    rig.redis.hset(rig.key("connectors"), "bad", '{"until": 1, "commands": []}')
+    done = rig.run("status", "--json")
+    assert list(json.loads(done.stdout)["runtimes"]) == ["good"]
+    assert "'bad' is ignored: 'owner: Field required'" in done.stderr

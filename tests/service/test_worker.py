@@ -61,8 +61,10 @@ def test_a_stream_with_a_hash_tag_is_its_own_prefix(redis_url):
         until(lambda: rig.redis.xlen(f"{rig.stream}:updates") == 1)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_it_serves_health_and_stops_cleanly(rig, number):
+    if signal.getsignal(number) is signal.SIG_IGN and number == signal.SIGHUP:
+        pytest.skip("under nohup, a hangup is ignored")
     worker = rig.worker()
     assert worker.get("/healthz").status_code == 200
     assert worker.get("/readyz").json() == {"ready": True, "problems": []}
@@ -83,6 +85,8 @@ def one_line(done):
         (["--interrupt-ttl", "soon"], {}, "--interrupt-ttl"),
         ([], {"BRIDGE_DEDUP_WINDOW": "-1"}, "BRIDGE_DEDUP_WINDOW"),
         (["--a2a-version", "2"], {}, "'1.0' or '0.3'"),
+        (["--stream", "caf\udce9"], {}, "not printable"),
+        (["--redis-url", "redis://127.0.0.1:1?decode_responses=true"], {}, "decode_responses"),
         (["--stream", "a{b"], {}, "braces"),
         (["--stream", "a", "--stream", "{a}"], {}, "share their keys"),
         (["--redis-url", "http://:hunter2@127.0.0.1"], {}, "expected redis://"),

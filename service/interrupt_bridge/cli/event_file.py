@@ -39,6 +39,8 @@ def read_events(text: Iterable[str]) -> Iterator[Item]:
             yield from _from_sse(rest)
         elif _DOCUMENT.match(line):
             yield from _from_document(number, "\n".join(line for _, line in rest))
+        elif (first := _item(number, line)).problem:
+            yield first  # A cut line or an HTTP header tells nothing of the format.
         else:
             yield from (_item(number, line) for number, line in rest if line)
 

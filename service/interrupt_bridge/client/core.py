@@ -14,6 +14,7 @@ from interrupt_bridge.errors import SettingError
 from interrupt_bridge.store.connection import Connection
 from interrupt_bridge.store.mailbox import Mailbox
 from interrupt_bridge.store.reader import Reader
+from interrupt_bridge.validation import first_problem
 from interrupt_contracts.commands import Answer
 from interrupt_contracts.events import InterruptType, Reply
 from interrupt_contracts.updates import ArtifactUpdate, LogEntry, StatusUpdate
@@ -123,8 +124,7 @@ class Client:
                 | {"answered_by": answered_by}
             )
         except ValidationError as error:
-            first = error.errors(include_input=False)[0]
-            raise SettingError(f"{first['loc'][0]}: {first['msg']}") from None
+            raise SettingError(first_problem(error)) from None
         await answering.deliver(found, answer, timeout)
 
     async def _starts(self, after: After) -> dict[Reader, str]:

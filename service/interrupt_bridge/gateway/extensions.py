@@ -8,6 +8,7 @@ from jsonrpc.jsonrpc2 import JSONRPC20Response  # type: ignore[import-untyped]
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from interrupt_bridge import Client, errors
+from interrupt_bridge.validation import first_problem
 from interrupt_contracts.events import Id, Reply
 
 REPLY_METHODS = {
@@ -56,9 +57,7 @@ async def call(client: Client, request: dict[str, Any]) -> dict[str, Any]:
     try:
         result = await _run(client, request["method"], request.get("params") or {})
     except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        place = ".".join(map(str, ("params", *first["loc"])))
-        failure: JSONRPCError = InvalidParamsError(message=f"{place}: {first['msg']}")
+        failure: JSONRPCError = InvalidParamsError(message=first_problem(error, "params"))
     except errors.BridgeError as error:
         failure = _failure(error)
     else:

@@ -1,6 +1,7 @@
 """One way to reach a single Redis, a Sentinel set-up or a Cluster."""
 
 import asyncio
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha1
@@ -20,6 +21,7 @@ BLOCK_MS = 2000
 """How long a read may block. It must stay under the socket timeout."""
 MAX_CALLS = 32
 FAILURES = (RedisError, RedisClusterException, OSError)
+OPTIONS = r"db|client_name|(sentinel_)?(username|password)|ssl_\w+"
 BAD_URL = (
     "--redis-url (BRIDGE_REDIS_URL): expected redis://[user:password@]host:port[/db], rediss://…"
     " or redis+sentinel://host:port,host:port/master, with special characters percent-encoded"
@@ -50,6 +52,8 @@ class Connection:
                 raise ValueError  # Part of the password would pass for the host.
             self.address = parts.netloc.rpartition("@")[2] or parts.path
             query = parse_qs(parts.query)
+            if unknown := [name for name in query if not re.fullmatch(OPTIONS, name)]:
+                raise SettingError(f"--redis-url: the option {unknown[0]!r} is not supported")
             self._secrets = [unquote(parts.password or ""), *query.get("password", ())]
             self._secrets += query.get("sentinel_password", ())
             self.redis: Any = self._via_sentinel() if "+" in parts.scheme else self._direct(Redis)

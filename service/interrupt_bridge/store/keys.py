@@ -12,6 +12,8 @@ PLACEHOLDER = ""
 
 
 def prefix(stream: str) -> str:
+    if not stream.isprintable():
+        raise ValueError(f"{stream!a} is not printable text")
     if re.fullmatch(r"[^{}]+", stream):
         return f"{{{stream}}}:"
     if re.fullmatch(r"[^{}]*\{[^{}]+\}[^{}]*", stream):

@@ -1,8 +1,11 @@
 """The way back: commands, claims, submitted tasks and connectors' leases."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Any
+
+from pydantic import ValidationError
 
 from interrupt_bridge.lifecycle import records
 from interrupt_bridge.lifecycle.records import Latest, Submission, encode_record, request_key
@@ -12,7 +15,10 @@ from interrupt_bridge.store.connection import Script
 from interrupt_bridge.store.keys import claim_field
 from interrupt_bridge.store.reader import Reader
 from interrupt_bridge.store.writer import CLAIM_MS, counted
+from interrupt_bridge.validation import first_problem
 from interrupt_contracts.commands import Answer, Cancel, Connector, Prompt
+
+log = logging.getLogger(__name__)
 
 REFUSED = "refused"
 BINDING_SECONDS = 30 * 86400
@@ -32,7 +38,18 @@ class Mailbox(Reader):
     async def connectors(self) -> dict[str, Connector]:
         """The last declaration for each runtime. It is connected if `until` is after `now()`."""
         stored = await self.connection.call("HGETALL", self.keys.connectors)
-        return {n.decode(): Connector.model_validate_json(text) for n, text in stored.items() if n}
+        found = {}
+        for raw_name, text in stored.items():
+            name = raw_name.decode(errors="replace")
+            try:
+                if name:
+                    found[name] = Connector.model_validate_json(text)
+            except ValidationError as error:
+                # Other programs write these. One mistake must not hide the other runtimes.
+                log.warning(
+                    "the declaration of runtime %a is ignored: %a", name, first_problem(error)
+                )
+        return found
 
     async def answer(self, runtime: str, answer: Answer, digest: str) -> str:
         """One of the results that answer.lua lists."""

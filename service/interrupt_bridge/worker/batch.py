@@ -23,11 +23,11 @@ APPLIED, IGNORED, DEAD = "applied", "ignored", "dead"
 
 
 class RuleFailed(Exception):
-    """A bug in the rules, which may have left the loaded state half changed."""
+    """The rules raised an error, which may have left the loaded state half changed."""
 
     def __init__(self, entry: str, error: Exception) -> None:
         self.entry = entry
-        self.reason = _internal_error(entry, error)
+        self.error = error
 
 
 @dataclass
@@ -55,7 +55,7 @@ class Batch:
             except Unusable as problem:
                 event = str(problem)
             except Exception as error:
-                event = _internal_error(entry, error)
+                event = internal_error(entry, error)
             if type(event) is Event:
                 keys += event.keys()
             self._decoded.append((entry, fields, event))
@@ -97,6 +97,7 @@ def _apply(state: State, event: Event, policy: rules.Policy, outcome: Outcome) -
     return event.type, suppressed or APPLIED
 
 
-def _internal_error(entry: str, error: Exception) -> str:
+def internal_error(entry: str, error: Exception) -> str:
+    """Log a bug, and return the reason for its dead letter."""
     log.error("a bug stopped an event", exc_info=error, extra={"entry": entry})
     return f"internal error ({type(error).__name__}): please report it, then retry this letter"

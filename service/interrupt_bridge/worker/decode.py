@@ -12,6 +12,7 @@ from interrupt_bridge.lifecycle import records
 from interrupt_bridge.lifecycle.details import MAX_DIFF_BYTES
 from interrupt_bridge.lifecycle.event import Event, Unusable
 from interrupt_bridge.store.dead_letters import MAX_ENTRY_BYTES
+from interrupt_bridge.validation import first_problem
 from interrupt_bridge.worker.envelope import Envelope, unwrap
 from interrupt_contracts import events
 from interrupt_contracts.events import MAX_ID_LENGTH, EntryFields, Properties
@@ -74,7 +75,7 @@ def _properties(envelope: Envelope) -> Properties | None:
         try:
             properties = validate(json.dumps(_without_nulls(json.loads(body))))
         except ValidationError as error:
-            raise Unusable(_reason(error, "properties")) from None
+            raise Unusable(first_problem(error, "properties")) from None
         except ValueError:
             raise Unusable("properties: invalid JSON") from None
     return properties
@@ -119,7 +120,7 @@ def _entry_fields(*values: bytes | None) -> EntryFields:
     try:
         return EntryFields.model_validate(given)
     except ValidationError as error:
-        raise Unusable(_reason(error)) from None
+        raise Unusable(first_problem(error)) from None
 
 
 def _event_id(value: object) -> str:
@@ -152,8 +153,3 @@ def _without_nulls(value: object) -> object:
     if isinstance(value, list):
         return [_without_nulls(item) for item in value if item is not None]
     return value
-
-
-def _reason(error: ValidationError, *root: str) -> str:
-    first = error.errors(include_input=False, include_url=False)[0]
-    return f"{'.'.join(map(str, (*root, *first['loc'])))}: {first['msg']}"

@@ -14,7 +14,7 @@ from interrupt_bridge.lifecycle.rules import Policy
 from interrupt_bridge.store.commit import Draft, Head, Publishing, new_revision
 from interrupt_bridge.store.keys import position
 from interrupt_bridge.store.writer import Conflict, Entry, Read, Writer
-from interrupt_bridge.worker.batch import Batch, Outcome, RuleFailed
+from interrupt_bridge.worker.batch import Batch, Outcome, RuleFailed, internal_error
 from interrupt_bridge.worker.cache import Cache
 
 DELIVERY = 8
@@ -72,11 +72,15 @@ class Processor:
                     read = await self._writer.read()
                     backlog = read.more
                     self._cache.follow(read.head)
-                    await self._apply_from(read)
+                    try:
+                        await self._apply_from(read)
+                    except RuleFailed as failure:
+                        await self._blame(failure)
+                        raise
                     self._failed.clear()
                     return
-            except RuleFailed as failure:
-                self._failed[failure.entry] = failure.reason
+            except RuleFailed:
+                pass
             except Conflict:
                 # Racing over a backlog only wastes Redis's time. The last few entries are tried
                 # again at once, because the winner may not know of them.
@@ -91,6 +95,11 @@ class Processor:
             cursor = (await self._writer.read(count=0)).head.cursor
             self._rival_cursor = cursor if cursor != self._rival_cursor else None
         return self._rival_cursor is not None
+
+    async def _blame(self, failure: RuleFailed) -> None:
+        """Loads are not fenced: if a rival has committed, the rules saw a mix of two states."""
+        if (await self._writer.read(count=0)).head == self._cache.head:
+            self._failed[failure.entry] = internal_error(failure.entry, failure.error)
 
     async def _apply_delivered(self, entries: list[Entry]) -> bool:
         head = self._cache.head

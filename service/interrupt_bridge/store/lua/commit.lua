@@ -24,7 +24,9 @@ if revision == new_revision then return {'committed', 0} end
 if revision ~= old_revision then return {'conflict'} end
 
 local c = cmsgpack.unpack(ARGV[3])
-if c.delivered and c.entries > 0 then
+if c.delivered then
+  -- Part of a first event has no id to check the order by.
+  if c.entries == 0 then return {'conflict'} end
   local between = redis.call('XRANGE', input, '(' .. cursor, c.cursor, 'COUNT', c.entries + 1)
   if #between ~= c.entries then return {'conflict'} end
 end

@@ -15,6 +15,7 @@ if problem then return problem end
 local stored = redis.call('HGET', meta, 'format')
 if stored and stored ~= format then return {'format', stored} end
 
+local new_log = redis.call('EXISTS', log) == 0
 for i, key in ipairs(KEYS) do
   if redis.call('EXISTS', key) == 0 then
     if types[i] == 'stream' then
@@ -35,10 +36,22 @@ if not stored then
   redis.call('HSET', meta, 'format', format, 'cursor', '0-0', 'offset', offset,
     'revision', fresh_revision, 'consumed', digits(added - length))
 end
-local cursor, consumed = unpack(redis.call('HMGET', meta, 'cursor', 'consumed'))
+local cursor, consumed, offset = unpack(redis.call('HMGET', meta, 'cursor', 'consumed', 'offset'))
 consumed = tonumber(consumed)
+-- Subscribers take their first offset from the log, so a new log goes on where the last ended.
+if new_log and offset ~= '0-0' then redis.call('XSETID', log, offset) end
 
-local recreated = added < consumed or before(last, cursor)
+-- The number of unread entries is known when it is all of them, or none.
+local first, lost = stream['first-entry'], 0
+if not first or before(cursor, first[1]) then
+  lost = added - consumed - length
+elseif cursor == last then
+  lost = added - consumed
+end
+
+-- A counter alone is too little evidence to replay on: a new stream has also lost the group.
+local has_group = not redis.pcall('XPENDING', input, group, '-', '0-1', 1).err
+local recreated = before(last, cursor) or (not has_group and (lost < 0 or added < consumed))
 if recreated then
   -- Its entries are all new, even those whose ids are below the cursor.
   if length > 0 then
@@ -46,21 +59,14 @@ if recreated then
   elseif before(last, cursor) then
     redis.call('XSETID', input, cursor)
   end
-  consumed = added - length
-  redis.call('HSET', meta, 'cursor', cursor, 'consumed', digits(consumed), 'revision', fresh_revision)
-end
-
--- The number of unread entries is known when it is all of them, or none.
-local lost, first = 0, stream['first-entry']
-if not first or before(cursor, first[1]) then
-  lost = added - consumed - length
-elseif cursor == last then
-  lost = added - consumed
-end
-if lost > 0 then
+  lost = 0
+  redis.call('HSET', meta, 'cursor', cursor, 'consumed', digits(added - length))
+elseif lost ~= 0 then
   redis.call('HINCRBY', meta, 'consumed', digits(lost))
-  redis.call('HINCRBY', meta, 'lost', digits(lost))
+  redis.call('HINCRBY', meta, 'lost', digits(math.max(lost, 0)))
 end
+-- A batch that was read before this must not commit, or its entries would be counted twice.
+if recreated or lost ~= 0 then redis.call('HSET', meta, 'revision', fresh_revision) end
 
 local created = redis.pcall('XGROUP', 'CREATE', input, group, cursor)
 if created.err and not string.find(created.err, 'BUSYGROUP') then return created end
