@@ -4,7 +4,7 @@ from copy import deepcopy
 import pytest
 
 from interrupt_bridge.errors import MalformedTools, ToolRefused
-from interrupt_bridge.runtimes.opencode.policy import own_rules, strictest
+from interrupt_bridge.runtimes.opencode.policy import own_rules
 from interrupt_bridge.subagents import subagent_tools
 from tests.support.processes import run
 
@@ -148,7 +148,3 @@ def test_an_agents_rules_for_a_tool_are_copied_in_order_and_never_widened():
     assert own_rules("task", agent) == rules("task * ask", "task secret deny")
     assert own_rules("skill", agent) == rules("skill * allow")
     assert own_rules("skill", rules("skill x allow")) == rules("skill * ask", "skill x allow")
-
-    free, fussy = rules("task * allow", "task a deny"), rules("task * ask", "task b allow")
-    assert strictest([fussy, fussy]) == fussy
-    assert strictest([free, fussy]) == rules("task * ask", "task a deny")

@@ -59,7 +59,7 @@ class RuntimeOffline(AnswerError):
 
 
 class AnswerUnconfirmed(AnswerError):
-    """The answer was queued, but not confirmed in time. It is delivered in 60 s or never."""
+    """The answer was queued, but not confirmed. The runtime has it within 60 s, or never."""
 
 
 class MalformedTools(BridgeError):

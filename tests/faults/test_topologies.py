@@ -98,7 +98,9 @@ def test_a_sentinel_failover_keeps_the_log_true_to_the_input_that_survives(start
             sentinel.client.execute_command("SENTINEL", "FAILOVER", "main")
         with suppress(redis.RedisError):
             rig.add(during)
-        until(lambda: replica.client.info("replication")["role"] == "master")
+        until(lambda: sentinel.client.sentinel_master("main")["port"] == replica.port)
+        # The promotion closed the replica's connections.
+        replica.client.connection_pool.disconnect()
         rig.redis = replica.client
         rig.add(after)
         verify(rig)

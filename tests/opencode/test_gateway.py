@@ -1,15 +1,19 @@
 """a2a-sdk's client drives the real OpenCode through gateway, Redis, worker and connector."""
 
+import json
+import signal
 import threading
 
 import pytest
 from a2a import types
 from a2a.client import A2AClientError
 
+from tests.gateway.test_access import send
 from tests.gateway.test_answering import PERMISSION, QUESTION
 from tests.gateway.test_tasks import state, subscribe
 from tests.opencode.model import ask, bash, choice, delegate
-from tests.support.a2a import Stream, connect, request, rpc, start_gateway
+from tests.support.a2a import Stream, connect, message, request, rpc, start_gateway
+from tests.support.waiting import until
 
 TOUCH = [bash("touch marker")]
 
@@ -118,3 +122,43 @@ def test_a_turn_begun_in_opencodes_terminal_is_listed_and_canceled(live, gateway
         rpc(gateway, "CancelTask", {"id": task["id"]})["status"]["state"] == "TASK_STATE_CANCELED"
     )
     assert live.story() == ["asked", "resolved expired canceled", "canceled"]
+
+
+def test_a_continued_session_keeps_its_agent_and_its_directory(live, gateway):
+    agents = {"careful": {"mode": "primary", "permission": {"bash": "deny"}}}
+    (live.directory / "opencode.json").write_text(json.dumps({"agent": agents}))
+    session = live.call("POST", "/session", {})["id"]
+    parts = [{"type": "text", "text": "Hello"}]
+    live.call("POST", f"/session/{session}/message", {"agent": "careful", "parts": parts})
+    live.story()
+    elsewhere = {"opencode": {"directory": str(live.directory / "sub")}}
+    assert "another directory" in send(gateway, contextId=session, metadata=elsewhere)["message"]
+    script = live.script()
+    send(gateway, script.prompt, contextId=session)
+    until(lambda: script.requests)
+    assert "bash" not in script.tools()
+
+
+def test_a_prompt_does_not_break_into_a_turn_that_the_bridge_has_yet_to_see(live, gateway):
+    live.begin("Hello.")
+    live.story()
+    live.worker.send(signal.SIGSTOP)
+    live.opencode.prompt(live.script(TOUCH), live.session, live.directory)
+    live.listed()
+    task = send(gateway, contextId=live.session)["task"]["id"]
+    until(lambda: live.connector.metric("bridge_connector_commands_total", outcome="failed"))
+    live.worker.send(signal.SIGCONT)
+    until(lambda: state(gateway, task) == "FAILED")
+    approve(gateway, live.asked())
+    until(live.ran)
+
+
+def test_a_prompt_that_opencode_refuses_fails_its_task(live, gateway):
+    plugin = live.directory / ".opencode/plugins/refuse.js"
+    plugin.parent.mkdir(parents=True)
+    hook = 'async (_, { parts }) => { if (parts[0].text === "no") throw new Error("Refused") }'
+    plugin.write_text(f'export const Refuse = async () => ({{ "chat.message": {hook} }})')
+    for text, outcome in (("yes", "COMPLETED"), ("no", "FAILED")):
+        task = rpc(gateway, "SendMessage", {"message": message(text, contextId="c")})["task"]
+        assert task["status"]["state"] == f"TASK_STATE_{outcome}"
+    assert "Refused" in task["status"]["message"]["parts"][0]["text"]

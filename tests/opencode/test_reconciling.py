@@ -1,5 +1,6 @@
 """Whatever is cut or killed, every prompt appears once and is resolved once."""
 
+import asyncio
 import signal
 import threading
 
@@ -12,7 +13,7 @@ from tests.opencode.server import OpenCode
 from tests.support import events as e
 from tests.support.proxy import Proxy
 from tests.support.rig import Rig
-from tests.support.waiting import until
+from tests.support.waiting import eventually, until
 
 TOUCH = [bash("touch marker")]
 APPROVED = ["asked", "resolved replied once", "completed"]
@@ -163,3 +164,37 @@ def test_other_runtimes_prompts_are_left_alone(live):
     live.start_connector()
     until(lambda: live.interrupts("resolved"))
     assert [i["request_id"] for i in live.interrupts("resolved")] == ["vanished"]
+
+
+def test_a_project_with_a_broken_configuration_stops_no_other(live, tmp_path):
+    live.cut_events()
+    live.opencode.request("POST", "/session", {}, tmp_path)
+    (tmp_path / "opencode.json").write_text('{"permission": {"bash": "aks"}}')
+    live.opencode.request("POST", "/instance/dispose", directory=tmp_path)
+    live.begin(TOUCH)
+    live.listed()
+    live.mend_events()
+    approve(live)
+    assert live.story() == APPROVED
+    assert live.connector.logged("a directory")[0]["directory"] == str(tmp_path)
+    (tmp_path / "opencode.json").unlink()
+
+
+async def test_an_answer_whose_fate_is_unknown_is_not_called_expired(live):
+    live.begin(TOUCH)
+    request = live.asked()["request_id"]
+
+    def break_everything(sent):
+        if b'"reply":"once"' not in sent:
+            return False
+        live.proxy.refuse = b"/global/event"
+        live.proxy.cut(b"/global/event")
+        return True
+
+    live.proxy.lose_reply_to = break_everything
+    async with live.rig.client() as bridge:
+        answering = asyncio.create_task(bridge.answer(request, "once", timeout=60))
+        await eventually(live.ran)
+        live.mend_events()
+        with pytest.raises(errors.AnswerUnconfirmed, match="may have been taken"):
+            await answering

@@ -99,23 +99,32 @@ def test_the_parent_is_still_asked_and_still_denied_where_the_operator_said_so(b
     assert not child.tools().keys() & BOTH
 
 
-def test_a_stricter_agent_or_configuration_is_not_widened_later(bridged):
-    live = bridged(agent={"careful": {"mode": "primary", "permission": {"task": "ask"}}})
-    # The default agent is not asked.
-    delegated(live, contextId="c")
+@pytest.mark.parametrize("where", ["agent", "configuration", "session"])
+def test_a_later_denial_is_not_widened(bridged, where):
+    live = bridged(agent={"careful": {"mode": "primary", "permission": {"task": "deny"}}})
+    parent, _ = delegated(live, contextId="c")
     live.story()
+    assert "task" in parent.tools()
     session = live.rig.statuses()[0]["statusUpdate"]["metadata"]["shared"]["session"]["id"]
+    if where == "configuration":
+        (live.directory / "opencode.json").write_text(json.dumps({"permission": {"task": "deny"}}))
+        live.call("POST", "/instance/dispose")
+    elif where == "session":
+        denial = {"permission": "task", "pattern": "*", "action": "deny"}
+        live.call("PATCH", f"/session/{session}", {"permission": [denial]})
 
-    parts = [{"type": "text", "text": live.script([delegate("Hello")]).prompt}]
-    live.call("POST", f"/session/{session}/prompt_async", {"agent": "careful", "parts": parts})
-    approve(live.gateway, live.asked())
-    live.story()
-
-    (live.directory / "opencode.json").write_text(json.dumps({"permission": {"task": "deny"}}))
-    live.call("POST", "/instance/dispose")
+    in_terminal = live.script()
+    body = {"parts": [{"type": "text", "text": in_terminal.prompt}]}
+    live.call(
+        "POST",
+        f"/session/{session}/message",
+        body | {"agent": "careful" if where == "agent" else "build"},
+    )
+    until(lambda: live.rig.briefs().count("completed") == 2)
     parent, _ = delegated(live, contextId="c")
     until(lambda: parent.requests)
-    assert "task" not in parent.tools()
+    assert "task" not in in_terminal.tools().keys() | parent.tools().keys()
+    assert "skill" in parent.tools()
 
 
 def test_a_subagents_foreground_bash_works_and_its_background_call_is_refused(bridged):

@@ -1,9 +1,10 @@
 """Puts the parts of a long-running command together in one process."""
 
 import gc
+import resource
 import socket
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -76,6 +77,10 @@ class Process:
         from interrupt_bridge.gateway import app
         from interrupt_bridge.gateway.fanout import Fanout
 
+        # Each open stream is a socket, and the usual soft limit is 1,024.
+        with suppress(ValueError, OSError):
+            most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         fanout = Fanout(client, self.registry)
         self.components.append(fanout)
         routes = health.health_routes(self.components, self.registry)

@@ -24,6 +24,7 @@ class Found:
     asked: StatusUpdate | None
     """Kept only while it is pending."""
     claimant: str | None
+    sent: bool
 
     def __str__(self) -> str:
         return f"stream {self.mailbox.stream!r}, runtime {self.runtime!r}"
@@ -82,8 +83,8 @@ async def _read(mailbox: Mailbox, runtime: str, request_id: str) -> Found | None
     if not isinstance(request, Request) or request.phase == "early":
         return None
     update = LogEntry.model_validate_json(asked).status_update if asked else None
-    claimant = claim.decode().partition(" ")[2] if claim else None
-    return Found(mailbox, runtime, request_id, request, update, claimant)
+    _, claimant, *marks = claim.decode().split() if claim else (None, None)
+    return Found(mailbox, runtime, request_id, request, update, claimant, "sent" in marks)
 
 
 def _check(found: Found, answer: Answer) -> None:
@@ -110,6 +111,10 @@ def _judge(closed: Found, answer: Answer, ours: bool) -> None:
         same = detail == answer.reply or (ours and (answer.reply, detail) == ("always", "once"))
     else:
         same = resolution == "rejected" if answer.reply else resolution == "replied" and ours
+    if resolution == "expired" and ours and closed.sent:
+        raise errors.AnswerUnconfirmed(
+            f"the answer to {closed.id!r} was sent as the connection broke, and may have been taken"
+        )
     if resolution == "expired" or not same:
         raise over(closed)
 

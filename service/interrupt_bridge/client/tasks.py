@@ -37,8 +37,8 @@ class Conversation:
     open: Snapshot | None
     prompt_digest: str | None
     """Of the text that began the open task, if a client submitted it."""
-    foreign: Session | None
-    """The session that has the context's id, if it was begun elsewhere."""
+    session: Session | None
+    """Its session, if that is remembered. One that was begun elsewhere has the context's id."""
 
 
 class TaskClient(Client):
@@ -73,7 +73,7 @@ class TaskClient(Client):
             each = await _conversation(mailbox, context_id)
             if each.open:
                 return each
-            found = each if each.latest or each.foreign else found
+            found = each if each.latest or each.session else found
         return found
 
     async def tasks(
@@ -112,15 +112,15 @@ async def _conversation(mailbox: Mailbox, context_id: str) -> Conversation:
     if latest and (last := await snapshots.read(mailbox, latest.task)) and not last.task.ended:
         submission = await mailbox.record(records.submission_key(latest.task))
         return Conversation(latest, last, submission and submission.digest, None)
-    foreign = None
+    resting = None
     for runtime in {*await mailbox.members(mailbox.keys.runtimes), *await mailbox.connectors()}:
         bound = await mailbox.bound_session(runtime, context_id)
         session = await mailbox.record(records.session_key(runtime, bound or context_id))
         if session and session.task:
             return Conversation(latest, await snapshots.read(mailbox, session.task), None, None)
-        if session and not bound and not session.parent:
-            foreign = session
-    return Conversation(latest, None, None, foreign)
+        if session and not session.parent:
+            resting = session
+    return Conversation(latest, None, None, resting)
 
 
 async def _places(

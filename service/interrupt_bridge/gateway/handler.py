@@ -125,9 +125,12 @@ class Handler(RequestHandler):
             if snapshot.task.ended:
                 raise a2a.TaskNotCancelableError("the task has ended")
             try:
-                return shapes.task(await self._client.cancel(snapshot))
+                snapshot = await self._client.cancel(snapshot)
             except errors.RuntimeOffline as error:
                 raise a2a.TaskNotCancelableError(str(error)) from None
+            if not snapshot.task.ended:
+                raise a2a.InternalError("the cancel is queued but not confirmed; is a worker up?")
+            return shapes.task(snapshot)
 
     async def _no_push(self, params: Any, context: ServerCallContext) -> NoReturn:
         raise a2a.PushNotificationNotSupportedError

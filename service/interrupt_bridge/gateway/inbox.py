@@ -105,10 +105,13 @@ class Inbox:
             )
         allowed = self._directories or list(filter(None, [runtime.declared.directory]))
         wanted = _wanted_directory(request)
-        foreign = known.foreign if known.foreign and known.foreign.runtime == runtime.name else None
+        session = known.session if known.session and known.session.runtime == runtime.name else None
+        foreign = session if session and session.id == context_id else None
         for directory in (wanted, foreign and (foreign.directory or "?")):
             if directory and not any(_inside(directory, root) for root in allowed):
                 raise a2a.InvalidParamsError("that working directory is not among those allowed")
+        if wanted and session and session.directory and not _same(wanted, session.directory):
+            raise a2a.InvalidParamsError("this context works in another directory: begin a new one")
         prompt = Prompt(
             task_id=f"task_{uuid4().hex}",
             context_id=context_id,
@@ -179,6 +182,10 @@ def _inside(directory: str, root: str) -> bool:
         return False
     # This sees a symbolic link only if the gateway shares the runtime's files.
     return Path(directory).resolve().is_relative_to(Path(root).resolve())
+
+
+def _same(directory: str, other: str) -> bool:
+    return Path(directory).resolve() == Path(other).resolve()
 
 
 def _digest(*values: object) -> str:

@@ -14,6 +14,10 @@ class RuntimeFailure(BridgeError):
     """The runtime cannot be reached, or refuses a request."""
 
 
+class Rejected(RuntimeFailure):
+    """The runtime is there, but answered this request with an error."""
+
+
 @dataclass(frozen=True)
 class Heard:
     """One event, in a form that the worker reads."""
@@ -69,7 +73,8 @@ class Runtime(Protocol):
     async def directories(self) -> set[str]:
         """Where a request may be waiting that the bridge has never heard of."""
 
-    async def listed(self, directory: str | None) -> list[Listed]: ...
+    async def listed(self, directory: str | None, session_id: str | None = None) -> list[Listed]:
+        """The requests of a directory, or of one session in it."""
 
     async def running(self, directory: str | None) -> Collection[str]:
         """The sessions that exist and are in a turn."""
@@ -80,7 +85,7 @@ class Runtime(Protocol):
         """False if the runtime no longer has the request."""
 
     async def session_for(self, prompt: Prompt, session_id: str | None) -> str:
-        """The session given if it still exists, else a new one."""
+        """The session given if it still exists, else a new one. It must not be in a turn."""
 
     async def prompt(self, session_id: str, prompt: Prompt) -> None: ...
 

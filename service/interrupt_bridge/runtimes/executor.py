@@ -4,13 +4,14 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from pydantic import ValidationError
 
 from interrupt_bridge.errors import BridgeError, RedisUnavailable
 from interrupt_bridge.jobs import Backoff
 from interrupt_bridge.lifecycle.records import Submission, Task, request_key, task_key
-from interrupt_bridge.runtimes.base import Runtime, RuntimeFailure
+from interrupt_bridge.runtimes.base import Listed, Runtime, RuntimeFailure
 from interrupt_bridge.runtimes.outbox import Outbox
 from interrupt_bridge.store import appended
 from interrupt_bridge.store.keys import position
@@ -87,43 +88,43 @@ class Executor:
                 await backoff.wait()
 
     async def _answer(self, answer: Answer) -> str:
-        key = request_key(self._name, answer.request_id)
-        while True:
-            closings = self._outbox.closings
-            # The runtime is asked too, since it may have sent an abort that has yet to arrive.
-            listed = await self._runtime.listed(answer.directory)
-            if not any(each.id == answer.request_id and not each.stale for each in listed):
-                return await self._refuse(answer)
-            await self._outbox.applied()
-            others = [
-                e for e in listed if (e.session_id, e.type) == (answer.session_id, answer.type)
-            ]
-            request, *known = await self._mailbox.records(
-                [key, *(request_key(self._name, each.id) for each in others)]
-            )
-            if not request or request.phase != "pending" or request.task in self.canceling:
-                return await self._refuse(answer)
-            over = any(each.stale for each in others) or any(
-                r and r.phase == "closed" for r in known
-            )
-            if answer.reply == "always" and over:
-                # `always` would also approve the session's requests that are over.
-                answer = answer.model_copy(update={"reply": "once"})
+        mark = partial(self._mailbox.mark, self._name, answer.request_id)
+        closings = self._outbox.closings
+        # The runtime is asked too, since it may have sent an abort that has yet to arrive.
+        listed = await self._runtime.listed(answer.directory, answer.session_id)
+        maybe_sent = marked = False
+        while allowed := await self._allowed(answer, listed):
             async with self._outbox.order:
-                if closings != self._outbox.closings:
-                    continue
-                if not await self._runtime.answer(answer):
-                    return await self._refuse(answer)
-                # Ahead of the runtime's own event, which does not know who answered.
-                self._outbox.put(appended.answered(self._name, answer), closes=False, first=True)
-                return "done"
-
-    async def _refuse(self, answer: Answer) -> str:
-        request = await self._mailbox.record(request_key(self._name, answer.request_id))
-        # A replica may have died between delivering this answer and finishing the command.
-        if request and (request.phase == "pending" or request.resolution == "expired"):
-            await self._mailbox.refuse(self._name, answer.request_id)
+                if not marked:
+                    maybe_sent, marked = await mark("sent"), True
+                if closings == self._outbox.closings:
+                    if not await self._runtime.answer(allowed):
+                        break
+                    # Ahead of the runtime's own event, which does not know who answered.
+                    resolved = appended.answered(self._name, allowed)
+                    self._outbox.put(resolved, closes=False, first=True)
+                    return "done"
+            closings = self._outbox.closings
+        await mark("unsent" if marked and not maybe_sent else "gone")
         return "refused"
+
+    async def _allowed(self, answer: Answer, listed: list[Listed]) -> Answer | None:
+        """The answer as it may be delivered, once the worker has applied all that was heard."""
+        alike = {each.id: each for each in listed if each.type == answer.type}
+        if answer.request_id not in alike or alike[answer.request_id].stale:
+            return None
+        await self._outbox.applied()
+        found = await self._mailbox.records([request_key(self._name, name) for name in alike])
+        request = dict(zip(alike, found, strict=True))[answer.request_id]
+        if not request or request.phase != "pending" or request.task in self.canceling:
+            return None
+        stale = any(each.stale for each in alike.values())
+        if answer.reply == "always" and (
+            stale or any(r and r.resolution == "expired" for r in found)
+        ):
+            # `always` would also approve the session's requests that are over.
+            return answer.model_copy(update={"reply": "once"})
+        return answer
 
     async def _prompt(self, prompt: Prompt) -> str:
         name, mailbox = self._name, self._mailbox

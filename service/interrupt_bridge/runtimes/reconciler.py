@@ -14,7 +14,7 @@ from time import monotonic
 from interrupt_bridge.errors import RedisUnavailable
 from interrupt_bridge.lifecycle import records
 from interrupt_bridge.lifecycle.records import Request, Session, Task, request_key
-from interrupt_bridge.runtimes.base import Heard, Listed, Runtime, RuntimeFailure
+from interrupt_bridge.runtimes.base import Heard, Listed, Rejected, Runtime, RuntimeFailure
 from interrupt_bridge.runtimes.outbox import Outbox
 from interrupt_bridge.store import appended
 from interrupt_bridge.store.mailbox import Fields
@@ -61,7 +61,7 @@ class Reconciler:
             try:
                 outages = self._outbox.outages
                 due = self._due.is_set() or monotonic() - last > PERIOD_SECONDS
-                if due or covered != outages or await self._deadline_passed():
+                if due or covered != outages or await self._any_expired():
                     self._due.clear()
                     await self._reconcile(everywhere=covered != outages)
                     covered, last = outages, monotonic()
@@ -74,11 +74,11 @@ class Reconciler:
                     await self._due.wait()
                     await asyncio.sleep(IN_FLIGHT_SECONDS)
 
-    async def _deadline_passed(self) -> bool:
+    async def _any_expired(self) -> bool:
         requests = await self._requests(list(self._asked))
         closed = {name: r for name, r in requests.items() if r and r.phase == "closed"}
         self._asked.difference_update(closed)
-        return any(map(_overdue, closed.values()))
+        return any(map(_expired, closed.values()))
 
     async def _reconcile(self, *, everywhere: bool) -> None:
         # The bridge first: what it shows as open had begun before the runtime is asked.
@@ -90,17 +90,15 @@ class Reconciler:
         directories = {each.root.directory for each in tasks} | set(self._recent)
         if everywhere:
             directories |= await self._runtime.directories()
-        listed: dict[str, Listed] = {}
-        running: set[str] = set()
-        for directory in directories:
-            listed |= {request.id: request for request in await self._runtime.listed(directory)}
-            running.update(await self._runtime.running(directory))
-        await self._tend(list(listed.values()), running)
-
         endings: list[Heard | Fields] = []
-        for each in tasks:
-            if each.task.id not in self._canceling:
-                endings += await self._endings(each, listed, running, now, everywhere)
+        for directory in directories:
+            here = [each for each in tasks if each.root.directory == directory]
+            try:
+                endings += await self._compare(directory, here, now, everywhere)
+            except Rejected as error:
+                # One project with a broken configuration must not stop the others.
+                about = {"directory": directory, "cause": str(error)}
+                log.warning("could not reconcile a directory", extra=about)
         if endings:
             await asyncio.sleep(IN_FLIGHT_SECONDS)
         for ending in endings:
@@ -109,6 +107,18 @@ class Reconciler:
             else:
                 self._outbox.put(ending)
 
+    async def _compare(
+        self, directory: str | None, tasks: list[OpenTask], now: int, missed: bool
+    ) -> list[Heard | Fields]:
+        listed = {request.id: request for request in await self._runtime.listed(directory)}
+        running = set(await self._runtime.running(directory))
+        await self._tend(list(listed.values()), running)
+        endings: list[Heard | Fields] = []
+        for each in tasks:
+            if each.task.id not in self._canceling:
+                endings += await self._endings(each, listed, running, now, missed)
+        return endings
+
     async def _tend(self, listed: list[Listed], running: set[str]) -> None:
         """Publish the asks that were missed, and dismiss requests that nobody may answer."""
         known = await self._requests([request.id for request in listed])
@@ -116,7 +126,7 @@ class Reconciler:
             record = known[request.id]
             # A rejection takes the session's other permissions with it, so a leftover waits
             # until the session rests.
-            if _overdue(record) or (request.stale and request.session_id not in running):
+            if request.session_id not in running if request.stale else _expired(record):
                 await self._runtime.answer(_rejection(request))
             elif not request.stale and (record is None or record.phase != "closed"):
                 self._asked.add(request.id)
@@ -139,7 +149,10 @@ class Reconciler:
             return found
         turn = await self._runtime.turn(task.root)
         state, message = turn.state, turn.message
-        if task.starting and turn.began < task.state_at:
+        if task.error and not task.saw_busy:
+            # The runtime refused the prompt, so its latest turn is an earlier one.
+            state, message = "failed", task.error
+        elif task.starting and turn.began < task.state_at:
             # That is the turn before: the prompt has not arrived, so far.
             if active or now - task.state_at < STARTING_MS:
                 return found
@@ -165,8 +178,8 @@ class Reconciler:
         return dict(zip(ids, found, strict=True))
 
 
-def _overdue(request: Request | None) -> bool:
-    return bool(request and (request.resolution, request.detail) == ("expired", "deadline"))
+def _expired(request: Request | None) -> bool:
+    return request is not None and request.phase == "closed" and request.resolution == "expired"
 
 
 def _rejection(request: Listed) -> Answer:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
@@ -23,10 +23,11 @@ log = logging.getLogger(__name__)
 REFUSED = "refused"
 BINDING_SECONDS = 30 * 86400
 
-_ANSWER, _REFUSE, _SUBMIT = Script("answer"), Script("refuse"), Script("submit")
+_ANSWER, _MARK, _SUBMIT = Script("answer"), Script("mark"), Script("submit")
 _SEND, _TAKE, _APPEND = Script("send"), Script("take"), Script("append")
 _REMEMBER = Script("remember")
 
+Delivery = Literal["sent", "unsent", "gone"]
 Fields = Mapping[str, str | bytes]
 
 
@@ -58,9 +59,10 @@ class Mailbox(Reader):
         arguments = key, claim_field(key), digest, _json(answer), CLAIM_MS
         return str((await self.connection.run(_ANSWER, keys, runtime, *arguments)).decode())
 
-    async def refuse(self, runtime: str, request_id: str) -> None:
-        key = request_key(runtime, request_id)
-        await self.connection.run(_REFUSE, [self.keys.state], key, claim_field(key))
+    async def mark(self, runtime: str, request_id: str, news: Delivery) -> bool:
+        """Note how an answer's delivery goes. True if it had been marked as sent."""
+        field = claim_field(request_key(runtime, request_id))
+        return bool(await self.connection.run(_MARK, [self.keys.state], field, news))
 
     async def submit(
         self, runtime: str, prompt: Prompt, digest: str, text_digest: str, latest: Latest | None

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import httpx
 
 from interrupt_bridge.errors import SettingError
-from interrupt_bridge.runtimes.base import RuntimeFailure
+from interrupt_bridge.runtimes.base import Rejected, RuntimeFailure
 
 # The first request for a directory loads that project.
 TIMEOUT_SECONDS = 20
@@ -106,7 +106,3 @@ class Api:
             yield
         except httpx.HTTPError as error:
             raise RuntimeFailure(f"{self._where}: {str(error) or type(error).__name__}") from None
-
-
-class Rejected(RuntimeFailure):
-    """OpenCode is there, but answered with an error."""

@@ -5,14 +5,15 @@ alone. So a denial followed by the agent's own rules leaves the parent as it was
 """
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from importlib.resources import files
 from string import Template
 from typing import Any, Literal
 
 from interrupt_bridge.errors import ToolRefused
-from interrupt_bridge.runtimes.opencode.api import Api, Rejected
+from interrupt_bridge.runtimes.base import Rejected
+from interrupt_bridge.runtimes.opencode.api import Api
 from interrupt_bridge.subagents import PROFILES, subagent_tools
 from interrupt_contracts.commands import SubagentPolicy
 
@@ -44,24 +45,21 @@ def own_rules(tool: str, agent_rules: Sequence[Rule]) -> list[Rule]:
     return rules
 
 
-def strictest(choices: Sequence[list[Rule]]) -> list[Rule]:
-    """Rules that allow nothing more than any of these results of `own_rules`."""
-    if all(rules == choices[0] for rules in choices):
-        return choices[0]
-
-    def severity(rule: Rule) -> int:
-        return ("allow", "ask", "deny").index(rule["action"])
-
-    base = max((rules[0] for rules in choices), key=severity)
-    stricter = [rule for rules in choices for rule in rules[1:] if severity(rule) > severity(base)]
-    return [base, *sorted(stricter, key=severity)]
+def foreign_rules(session_rules: Sequence[Rule]) -> list[Rule]:
+    """Those that someone else gave the session. The bridge's own lie between two markers."""
+    found, ours = [], False
+    for rule in session_rules:
+        if rule["permission"] == MARKER:
+            ours = rule["pattern"] == "begin"
+        elif not ours:
+            found.append(rule)
+    return found
 
 
 class Policy:
-    """A copy of one agent's rules would widen a stricter agent's, should a person switch to it.
+    """A copy of an agent's rules would widen a stricter agent or a later configuration.
 
-    So a session has the copy only for a turn that the bridge begins, and otherwise the strictest
-    rules of all primary agents.
+    So a session has the copy only for a turn that the bridge begins, and otherwise the denial.
     """
 
     def __init__(self, api: Api, hide: Sequence[str]) -> None:
@@ -69,18 +67,17 @@ class Policy:
         offered = [{"name": name} for name in (*sorted(PROFILES["opencode"].dispatch), *hide)]
         self._hidden = list(subagent_tools(offered, profile="opencode", hide=hide).removed)
 
-    async def before_turn(self, session: dict[str, Any]) -> str | None:
-        """Returns the agent that must run the turn, if the session is one of the bridge's."""
-        if not is_marked(session):
-            return None
+    async def before_turn(self, session: dict[str, Any]) -> str:
+        """Returns the agent that must run the turn."""
         agents = await self._primary_agents(session["directory"])
         name = session["agent"] if session.get("agent") in agents else next(iter(agents))
-        await self._set(session, [agents[name]])
+        operators = [*agents[name], *foreign_rules(session.get("permission", []))]
+        copied = [rule for tool in self._hidden for rule in own_rules(tool, operators)]
+        await self._deny(session["id"], *copied)
         return str(name)
 
     async def after_turn(self, session_id: str) -> None:
-        if session := await self._api.get("session", session_id):
-            await self._set(session, (await self._primary_agents(session["directory"])).values())
+        await self._deny(session_id)
 
     async def describe(self) -> SubagentPolicy:
         """How far the rule holds, in the server's own directory."""
@@ -98,13 +95,11 @@ class Policy:
         state: Literal["partial", "enforced"] = "partial" if gaps else "enforced"
         return SubagentPolicy(state=state, hidden=self._hidden, gaps=gaps)
 
-    async def _set(self, session: dict[str, Any], agents: Collection[list[Rule]]) -> None:
-        rules = []
-        for tool in self._hidden:
-            rules += [_rule(tool, "*", "deny"), *strictest([own_rules(tool, a) for a in agents])]
+    async def _deny(self, session_id: str, *then: Rule) -> None:
         # Rules can only be appended. The new ones override the old.
-        if session.get("permission", [])[-len(rules) :] != rules:
-            await self._api.patch("session", session["id"], body={"permission": rules})
+        denials = [_rule(tool, "*", "deny") for tool in self._hidden]
+        rules = [_rule(MARKER, "begin", "ask"), *denials, *then, _rule(MARKER, "end", "ask")]
+        await self._api.patch("session", session_id, body={"permission": rules})
 
     async def _primary_agents(self, directory: str | None) -> dict[str, list[Rule]]:
         """Their rules by name. OpenCode lists the default agent first."""

@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from interrupt_bridge.lifecycle.rules import ABORT
-from interrupt_bridge.runtimes.base import Heard, Listed, RuntimeFailure, Turn
+from interrupt_bridge.runtimes.base import Heard, Listed, Rejected, RuntimeFailure, Turn
 from interrupt_bridge.runtimes.opencode import turns
-from interrupt_bridge.runtimes.opencode.api import Api, Rejected
+from interrupt_bridge.runtimes.opencode.api import Api
 from interrupt_bridge.runtimes.opencode.policy import MARKER, Policy, is_marked
 from interrupt_bridge.runtimes.opencode.turns import event
 from interrupt_contracts.commands import Answer, Connector, Prompt, SubagentPolicy
@@ -107,7 +107,7 @@ class OpenCode:
         sessions = await self._api.get("experimental", "session", start=since, limit=MAX_KNOWN)
         return {session["directory"] for session in sessions or ()}
 
-    async def listed(self, directory: str | None) -> list[Listed]:
+    async def listed(self, directory: str | None, session_id: str | None = None) -> list[Listed]:
         found = []
         for kind in TYPES:
             v1, v2 = await self._api.get(kind, directory=directory) or [], []
@@ -116,7 +116,7 @@ class OpenCode:
                 where = {"location[directory]": directory}
                 v2 = (await self._api.get("api", kind, "request", **where) or {}).get("data", [])
             for name, requests in ((f"{kind}.asked", v1), (f"{kind}.v2.asked", v2)):
-                for each in requests:
+                for each in (r for r in requests if session_id in (None, r["sessionID"])):
                     stale, ask = await self._is_stale(each, requests is v1), event(name, **each)
                     found.append(Listed(each["id"], kind, each["sessionID"], directory, stale, ask))
         return found
@@ -162,7 +162,9 @@ class OpenCode:
         )
 
     async def session_for(self, prompt: Prompt, session_id: str | None) -> str:
-        if session_id and await self._api.get("session", session_id):
+        if session_id and (session := await self._api.get("session", session_id)):
+            if session_id in await self.running(session["directory"]):
+                raise RuntimeFailure("the session is in a turn that was begun elsewhere")
             return session_id
         body = {"metadata": {MARKER: True}} if self._policy else {}
         session = await self._api.post("session", body=body, directory=prompt.directory)
@@ -174,8 +176,11 @@ class OpenCode:
         self._aborting.discard(session_id)
         body: dict[str, Any] = {"parts": [{"type": "text", "text": prompt.text}]}
         session = await self._api.get("session", session_id) or {}
-        if self._policy and (agent := await self._policy.before_turn(session)):
+        # Left out, the agent would be the default one, which may be allowed more.
+        if agent := session.get("agent"):
             body["agent"] = agent
+        if self._policy and is_marked(session):
+            body["agent"] = await self._policy.before_turn(session)
         if not await self._api.post("session", session_id, "prompt_async", body=body):
             raise RuntimeFailure("OpenCode no longer has the session")
 

@@ -3,7 +3,7 @@
 --
 -- KEYS: state, pending, connectors, commands
 -- ARGV: runtime, request key, claim field, the answer's digest, the command, ms that a claim holds
--- A claim is `<void after, in ms> <owner>`. The owner is a digest, `deadline` or `refused`.
+-- A claim is `<void after, in ms> <owner>[ sent]`. The owner is a digest, `deadline` or `refused`.
 -- Returns: 'queued' (also for a repeat), 'closed', 'expired', 'taken' or 'offline'
 local state, pending, connectors, commands = unpack(KEYS)
 local runtime, request, claim_field, digest, command, holds_ms = unpack(ARGV)
@@ -11,7 +11,7 @@ local now = now_ms()
 
 local deadline = redis.call('ZSCORE', pending, request)
 if not deadline then return 'closed' end
-local void_after, owner = string.match(redis.call('HGET', state, claim_field) or '', '(%d+) (.+)')
+local void_after, owner = string.match(redis.call('HGET', state, claim_field) or '', '(%d+) (%S+)')
 if owner == 'deadline' or owner == 'refused' then return 'expired' end
 if owner and tonumber(void_after) > now then return owner == digest and 'queued' or 'taken' end
 if math.ceil(deadline / 1000) * 1000 <= now then return 'expired' end
