@@ -90,15 +90,14 @@ class Reconciler:
         directories = {each.root.directory for each in tasks} | set(self._recent)
         if everywhere:
             directories |= await self._runtime.directories()
+        listed, running, unreadable = await self._survey(directories)
+        await self._tend(list(listed.values()), running)
+
         endings: list[Heard | Fields] = []
-        for directory in directories:
-            here = [each for each in tasks if each.root.directory == directory]
-            try:
-                endings += await self._compare(directory, here, now, everywhere)
-            except Rejected as error:
-                # One project with a broken configuration must not stop the others.
-                about = {"directory": directory, "cause": str(error)}
-                log.warning("could not reconcile a directory", extra=about)
+        for each in tasks:
+            if each.task.id not in self._canceling and each.root.directory not in unreadable:
+                with suppress(Rejected):  # The next pass asks again.
+                    endings += await self._endings(each, listed, running, now, everywhere)
         if endings:
             await asyncio.sleep(IN_FLIGHT_SECONDS)
         for ending in endings:
@@ -107,17 +106,23 @@ class Reconciler:
             else:
                 self._outbox.put(ending)
 
-    async def _compare(
-        self, directory: str | None, tasks: list[OpenTask], now: int, missed: bool
-    ) -> list[Heard | Fields]:
-        listed = {request.id: request for request in await self._runtime.listed(directory)}
-        running = set(await self._runtime.running(directory))
-        await self._tend(list(listed.values()), running)
-        endings: list[Heard | Fields] = []
-        for each in tasks:
-            if each.task.id not in self._canceling:
-                endings += await self._endings(each, listed, running, now, missed)
-        return endings
+    async def _survey(
+        self, directories: set[str | None]
+    ) -> tuple[dict[str, Listed], set[str], set[str | None]]:
+        """What waits and what runs, and the directories of which that is unknown."""
+        listed: dict[str, Listed] = {}
+        running: set[str] = set()
+        unreadable: set[str | None] = set()
+        for directory in directories:
+            try:
+                listed |= {request.id: request for request in await self._runtime.listed(directory)}
+                running.update(await self._runtime.running(directory))
+            except Rejected as error:
+                # One project with a broken configuration must not stop the others.
+                about = {"directory": directory, "cause": str(error)}
+                log.warning("could not reconcile a directory", extra=about)
+                unreadable.add(directory)
+        return listed, running, unreadable
 
     async def _tend(self, listed: list[Listed], running: set[str]) -> None:
         """Publish the asks that were missed, and dismiss requests that nobody may answer."""
@@ -126,7 +131,8 @@ class Reconciler:
             record = known[request.id]
             # A rejection takes the session's other permissions with it, so a leftover waits
             # until the session rests.
-            if request.session_id not in running if request.stale else _expired(record):
+            leftover = request.stale and request.session_id not in running
+            if leftover or (_expired(record) and not request.stale):
                 await self._runtime.answer(_rejection(request))
             elif not request.stale and (record is None or record.phase != "closed"):
                 self._asked.add(request.id)

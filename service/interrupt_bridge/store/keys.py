@@ -7,8 +7,6 @@ from interrupt_bridge.lifecycle.records import SEPARATOR
 
 FORMAT = 1
 GROUP = "interrupt-bridge"
-# Keeps a hash or sorted set from vanishing when empty: a missing key stalls a slot migration.
-PLACEHOLDER = ""
 
 
 def prefix(stream: str) -> str:

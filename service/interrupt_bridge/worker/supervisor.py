@@ -59,7 +59,7 @@ class Supervisor:
             Publishing(stream, settings.channel, settings.a2a_version == "0.3", ttl_ms),
             self._metrics.committed,
         )
-        self.sweep = Sweep(writer, cache, self._processor, settings, self._metrics, worker)
+        self._sweep = Sweep(writer, cache, self._processor, settings, self._metrics, worker)
         self._problem: str | None = "starting"
         self._swept = monotonic()
         self._backoff = Backoff()
@@ -91,7 +91,7 @@ class Supervisor:
 
     async def _serve(self) -> None:
         # The sweep creates the group, since FastStream would start it at the end of the stream.
-        await self.sweep.run()
+        await self._sweep.run()
         failed: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         subscriber = self._subscriber(failed)
         try:
@@ -110,7 +110,7 @@ class Supervisor:
                     task = done.pop()
                     error = None if task.cancelled() else task.exception()
                     raise error or BridgeError("the consumer group is gone")
-                await self.sweep.run()
+                await self._sweep.run()
                 self._backoff.reset()
         finally:
             with suppress(Exception):

@@ -45,14 +45,14 @@ class Sweep:
         # Cleaning comes first: it also works when Redis is out of memory, and may be the cure.
         with suppress(NotPrepared, Conflict):
             await self._clean()
-        await self.prepare()
+        await self._prepare()
         if not await self._processor.standing_by():
             await self._processor.catch_up()
             now = await self._mailbox.now()
             await self._expire(now)
             await self._mailbox.fail_undelivered(now)
 
-    async def prepare(self) -> None:
+    async def _prepare(self) -> None:
         lost, recreated = await self._writer.prepare(self._worker)
         where = {"stream": self._writer.stream}
         if lost:
