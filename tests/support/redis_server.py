@@ -12,7 +12,7 @@ from tests.support.waiting import free_port, until
 
 
 def client_for(url):
-    return redis.Redis.from_url(url, protocol=2, retry=Retry(NoBackoff(), 0))
+    return redis.Redis.from_url(url, protocol=2, socket_timeout=60, retry=Retry(NoBackoff(), 0))
 
 
 class RedisServer:
