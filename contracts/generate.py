@@ -218,6 +218,14 @@ def asyncapi() -> Json:
                 "payload": _schema("command"),
             },
         ),
+        "connectors": _channel(
+            "{prefix}:connectors",
+            "A Redis hash in which each connector declares itself, under its runtime's name.",
+            connector={
+                "summary": "The payload is a field's value.",
+                "payload": _schema("connector"),
+            },
+        ),
         "deadLetters": _channel(
             "{prefix}:dead",
             "A Redis stream of the entries that could not be used.",
@@ -251,6 +259,7 @@ def asyncapi() -> Json:
             "publishUpdates": _operation("send", "statusUpdates", "Publish live status updates."),
             "logUpdates": _operation("send", "log", "Keep updates for replay."),
             "sendCommands": _operation("send", "commands", "Answer, prompt or cancel."),
+            "readConnectors": _operation("receive", "connectors", "Learn which runtimes are up."),
             "keepDeadLetters": _operation("send", "deadLetters", "Set unusable entries aside."),
         },
     }

@@ -36,7 +36,8 @@ async def test_abort_then_approve_is_refused(live, how, worker_stopped):
     if worker_stopped:
         live.rig.worker()
     assert live.story() == CANCELED
-    live.listed(0)
+    # An aborted turn's request is cleared away. A deleted session's is best left asleep.
+    live.listed(0 if "abort" in how else 1)
     assert (approvals, live.ran()) == ([], False)
 
 

@@ -42,6 +42,8 @@ class Listed:
     directory: str | None
     stale: bool
     """Its turn was aborted or its session deleted. Approving it could still run the command."""
+    dismissible: bool
+    """It is stale, and rejecting it has no other effect."""
     ask: bytes
 
 

@@ -131,7 +131,7 @@ class Reconciler:
             record = known[request.id]
             # A rejection takes the session's other permissions with it, so a leftover waits
             # until the session rests.
-            leftover = request.stale and request.session_id not in running
+            leftover = request.dismissible and request.session_id not in running
             if leftover or (_expired(record) and not request.stale):
                 await self._runtime.answer(_rejection(request))
             elif not request.stale and (record is None or record.phase != "closed"):

@@ -34,6 +34,7 @@ class OpenCode:
         self._policy = policy
         self._linked: dict[str, bool] = {}
         """Sessions whose ancestry has been given, and whether the policy covers each."""
+        self._deleted: set[str] = set()
         self._in_turn: set[str] = set()
         self._aborting: set[str] = set()
 
@@ -72,6 +73,10 @@ class OpenCode:
             if session and kind in PROPERTIES:
                 for heard in await self.ancestry(session):
                     yield heard
+            if kind == "session.deleted":
+                self._deleted.add(session)
+            if kind == "session.status" and not idle and session in self._deleted:
+                continue  # Its turn stirs again if someone answers it. That is no new task.
             if kind == "session.status":
                 await self._track_turn(session, idle=idle)
             if idle and session in self._aborting:
@@ -92,13 +97,16 @@ class OpenCode:
                 await self._policy.after_turn(session_id)
 
     async def ancestry(self, session_id: str) -> list[Heard]:
+        if len(self._linked) > MAX_KNOWN:
+            self._linked.clear()
+            self._deleted.clear()
         line: list[dict[str, Any]] = []
         current: str | None = session_id
         while current and current not in self._linked and len(line) < MAX_DEPTH:
-            line.append(await self._api.get("session", current) or {"id": current})
+            if not (info := await self._api.get("session", current)):
+                self._deleted.add(current)
+            line.append(info or {"id": current})
             current = line[-1].get("parentID")
-        if len(self._linked) > MAX_KNOWN:
-            self._linked.clear()
         self._linked |= {info["id"]: is_marked(info) for info in line}
         return [Heard(event("session.updated", info=info)) for info in reversed(line)]
 
@@ -117,8 +125,13 @@ class OpenCode:
                 v2 = (await self._api.get("api", kind, "request", **where) or {}).get("data", [])
             for name, requests in ((f"{kind}.asked", v1), (f"{kind}.v2.asked", v2)):
                 for each in (r for r in requests if session_id in (None, r["sessionID"])):
-                    stale, ask = await self._is_stale(each, requests is v1), event(name, **each)
-                    found.append(Listed(each["id"], kind, each["sessionID"], directory, stale, ask))
+                    session, stale = each["sessionID"], await self._is_stale(each, requests is v1)
+                    # Rejected, a deleted session's turn wakes, calls the model and asks again.
+                    dismissible = stale and bool(await self._api.get("session", session))
+                    ask = event(name, **each)
+                    found.append(
+                        Listed(each["id"], kind, session, directory, stale, dismissible, ask)
+                    )
         return found
 
     async def _is_stale(self, request: dict[str, Any], v1: bool) -> bool:
