@@ -54,13 +54,18 @@ def test_three_workers_killed_and_paused_at_random_apply_each_event_once(rig, se
     )
 
 
-def test_an_entry_delivered_to_a_dead_consumer_is_applied_first(rig):
-    rig.worker()
+def strand_then_idle(rig, event):
+    """A dead consumer holds the event, so a worker is delivered only the idle behind it."""
     with rig.redis.pipeline() as together:
-        together.xadd(rig.stream, e.entry(e.asked("p1")))
+        together.xadd(rig.stream, e.entry(event))
         together.xreadgroup(GROUP, "dead", {rig.stream: ">"})
         together.xadd(rig.stream, e.entry(e.idle()))
         together.execute()
+
+
+def test_an_entry_delivered_to_a_dead_consumer_is_applied_first(rig):
+    rig.worker()
+    strand_then_idle(rig, e.asked("p1"))
     verify(rig)
     assert rig.briefs()[0] == "input-required asked p1"
 
@@ -107,11 +112,7 @@ def test_an_event_that_is_committed_in_steps_still_waits_its_turn(rig):
     rig.worker()
     rig.send(*(e.asked(f"p{n}") for n in range(1200)))
     rig.settle()
-    with rig.redis.pipeline() as together:
-        together.xadd(rig.stream, e.entry(e.replied("p0")))
-        together.xreadgroup(GROUP, "dead", {rig.stream: ">"})
-        together.xadd(rig.stream, e.entry(e.idle()))
-        together.execute()
+    strand_then_idle(rig, e.replied("p0"))
     verify(rig)
 
 
