@@ -57,7 +57,8 @@ class Bench:
             process.send(signal.SIGCONT)
         while not self._finished(rig, last):
             assert all(process.process.poll() is None for process in rig.processes)
-            time.sleep(0.005)
+            # Seldom, since this poll takes CPU from the contender, but exact to half a percent.
+            time.sleep(max((time.perf_counter() - began) / 200, 0.002))
         return len(events) / (time.perf_counter() - began)
 
     def fresh_rate(
