@@ -4,8 +4,10 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
+
 from interrupt_bridge.lifecycle import records, rules, tasks, wire
-from interrupt_bridge.lifecycle.event import Event, Unusable
+from interrupt_bridge.lifecycle.event import Event, Policy, Unusable
 from interrupt_bridge.lifecycle.state import State, StatusChange
 from interrupt_bridge.worker.decode import decode
 from tests.support import events
@@ -13,7 +15,7 @@ from tests.support.model import check_promise, normalize
 
 START = 1_767_225_600_000  # 2026-01-01T00:00:00Z
 DAY = 86_400_000
-POLICY = rules.Policy("runtime-events", interrupt_ttl_ms=DAY, dedup_window_ms=DAY)
+POLICY = Policy("runtime-events", interrupt_ttl_ms=DAY, dedup_window_ms=DAY)
 
 Json = dict[str, Any]
 
@@ -52,7 +54,9 @@ class Bridge:
     def load(self, state: State, keys: Iterable[str | None]) -> State:
         wanted = state.missing(key for key in keys if key)
         while wanted:
-            wanted = state.fill((key, self.record(key)) for key in wanted)
+            wanted = state.fill(
+                wanted, {key: self.record(key) for key in wanted if key in self.store}
+            )
         return state
 
     def record(self, key: str) -> Any:
@@ -94,8 +98,8 @@ class Bridge:
                 return state
 
     def _commit(self, state: State) -> None:
-        changed, updates = state.drain()
-        for key, record in changed.items():
+        changes = state.drain()
+        for key, record in zip(changes.keys, changes.records, strict=True):
             if record is None:
                 self.store.pop(key, None)
             else:
@@ -103,11 +107,11 @@ class Bridge:
         for key, record in state.records.items():
             kept = record and records.encode_record(record)
             assert kept == self.store.get(key), f"{key!r} was changed but not saved"
-        self.commit_sizes.append(len(updates))
-        for update in updates:
+        self.commit_sizes.append(len(changes.updates))
+        for update in changes.updates:
             offset = f"{self.now}-{len(self.log) + 1}"
             entry = wire.log_entry(update, POLICY.stream, offset)
-            self.log.append(json.loads(entry))
+            self.log.append(json.loads(msgspec.json.encode(entry)))
             if isinstance(update, StatusChange):
                 self.older_shape.append(json.loads(wire.as_v03(entry, update.state)))
 
@@ -126,7 +130,11 @@ def lines(log: list[Json]) -> list[str]:
 
 
 def _snapshot(state: State) -> tuple[bytes, list[str], int]:
-    return records.encode_record(state.records), list(state.changed), len(state.updates)
+    return (
+        records.encode_record(state.records),
+        [*state.changed, *state.changed_tasks],
+        len(state.updates),
+    )
 
 
 def _bytes(value: str | bytes) -> bytes:

@@ -30,7 +30,7 @@ def part_updated(state: State, event: Event, body: events.PartUpdated, _: object
     echo = part.message_id is not None and part.message_id == session.user_message
     if kind is None or echo or session.parent or not session.task:
         return "not_output"
-    task = state.task(session.task)
+    task = state.tasks[session.task]
     key = event.other_key or ""
     known: Part = state.records[key] or Part(event.at, task.id, kind)
     if known.task != task.id or known.kind != kind:
@@ -65,12 +65,12 @@ def part_delta(state: State, event: Event, body: events.PartDelta, _: object) ->
     known.length += len(body.delta)
     known.checksum = crc32(body.delta.encode(), known.checksum)
     state.put(key, known)
-    _publish(state, state.task(known.task), event.at, piece, last=False)
+    _publish(state, state.tasks[known.task], event.at, piece, last=False)
     return None
 
 
 def _session(state: State, event: Event) -> Session:
-    return state.lineage(event.fields.runtime, event.session_id)[0]
+    return state.lineage(event.origin.runtime, event.session_id)[0]
 
 
 def _unsent(part_id: str, known: Part, text: str, done: bool) -> Piece | None:

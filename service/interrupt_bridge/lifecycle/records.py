@@ -222,5 +222,15 @@ _DECODERS = {letter: json.Decoder(kind).decode for letter, kind in KINDS.items()
 encode_record = json.Encoder().encode
 
 
+def keys_of(keys: Iterable[str], *kinds: type[Record]) -> list[str]:
+    """Those of the keys that name a record of one of these kinds."""
+    letters = {letter for letter, kind in KINDS.items() if kind in kinds}
+    return [key for key in keys if key[0] in letters]
+
+
+def ids_in(key: str) -> str:
+    return key[1:]
+
+
 def decode_record(key: str, stored: bytes) -> Record:
     return _DECODERS[key[0]](stored)

@@ -4,11 +4,11 @@ Invariant: once `missing` is empty, every record that a loaded record refers to 
 Reading any other key is a bug and raises KeyError; it never passes for "no such record".
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import filterfalse
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from interrupt_bridge.lifecycle.records import (
     Page,
@@ -21,6 +21,23 @@ from interrupt_bridge.lifecycle.records import (
     session_key,
     task_key,
 )
+from interrupt_contracts.events import InterruptType
+
+
+class Interrupt(Struct, omit_defaults=True, gc=False):
+    """As it is published."""
+
+    request_id: str
+    hub_request_id: str = field(name="requestId")
+    type: InterruptType
+    phase: str
+    subagent: dict[str, str] | None = None
+    expires_at: int | None = None
+    details: dict[str, Any] | None = None
+    resolution: str | None = None
+    reply: str | None = None
+    reason: str | None = None
+    answered_by: str | None = None
 
 
 class StatusChange(Struct, gc=False):
@@ -29,7 +46,7 @@ class StatusChange(Struct, gc=False):
     sequence: int
     at: int
     request_key: str | None = None
-    interrupt: dict[str, Any] | None = None
+    interrupt: Interrupt | None = None
     message: str | None = None
 
 
@@ -40,29 +57,49 @@ class Output(Struct, gc=False):
     last: bool
 
 
+class Changes(Struct):
+    keys: list[str]
+    records: list[Record | None]
+    """One for each key. None deletes it."""
+    ended: list[str]
+    """The ids of the ended tasks among them."""
+    updates: list[StatusChange | Output]
+
+
 class State:
     def __init__(self) -> None:
         self.records: dict[str, Any] = {}
+        """By key. None means that there is no such record."""
+        self.tasks: dict[str, Task] = {}
+        """The tasks among `records`, by id."""
         self.changed: dict[str, Record | None] = {}
+        self.changed_tasks: dict[str, Task] = {}
         self.updates: list[StatusChange | Output] = []
         self.taken = 0
         """Updates handed over by `take_updates` since the last `drain`."""
 
-    def missing(self, keys: Iterable[str]) -> list[str]:
-        records = self.records
-        return list(filterfalse(records.__contains__, keys))
+    def missing(self, keys: Iterable[str]) -> set[str]:
+        return set(filterfalse(self.records.__contains__, keys))
 
-    def fill(self, loaded: Iterable[tuple[str, Record | None]]) -> list[str]:
-        """Take in loaded records, and return the keys that must be loaded next."""
+    def fill(self, keys: Iterable[str], found: Mapping[str, Record]) -> set[str]:
+        """Take in what was found under these keys, and return the keys to be loaded next."""
         records = self.records
         referenced: set[str] = set()
-        for key, record in loaded:
+        for key, record in found.items():
             # The rules may have written the key while the load was under way.
             if key not in records:
                 records[key] = record
-                if record is not None:
-                    referenced.update(record.references())
+                referenced.update(record.references())
+                if type(record) is Task:
+                    self.tasks[record.id] = record
+        for key in keys:
+            records.setdefault(key)
         return self.missing(referenced)
+
+    def unload(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            if type(record := self.records.pop(key, None)) is Task:
+                del self.tasks[record.id]
 
     def put(self, key: str, record: Record | None) -> None:
         self.records[key] = self.changed[key] = record
@@ -72,23 +109,28 @@ class State:
         self.taken += len(updates)
         return updates
 
-    def drain(self) -> tuple[dict[str, Record | None], list[StatusChange | Output]]:
+    def drain(self) -> Changes:
         """Hand over what has changed and been published since the last call."""
-        result = self.changed, self.updates
-        self.changed, self.updates, self.taken = {}, [], 0
-        return result
+        tasks = self.changed_tasks
+        changes = Changes(
+            [*self.changed, *map(task_key, tasks)],
+            [*self.changed.values(), *tasks.values()],
+            [task.id for task in tasks.values() if task.ended],
+            self.updates,
+        )
+        self.changed, self.changed_tasks, self.updates, self.taken = {}, {}, [], 0
+        return changes
 
     def save_session(self, session: Session, at: int) -> None:
         session.at = at
         self.put(session_key(session.runtime, session.id), session)
 
+    def add_task(self, task: Task) -> None:
+        self.records[task_key(task.id)] = self.tasks[task.id] = self.changed_tasks[task.id] = task
+
     def save_task(self, task: Task, at: int) -> None:
         task.at = at
-        self.changed[task_key(task.id)] = task
-
-    def task(self, task_id: str) -> Task:
-        task: Task = self.records[task_key(task_id)]
-        return task
+        self.changed_tasks[task.id] = task
 
     def lineage(self, runtime: str, session_id: str) -> list[Session]:
         """The session, its parent and so on; the last is the root. Unknown ones are blank."""
@@ -106,10 +148,8 @@ class State:
 
     def open_tasks(self, root: Session) -> list[Task]:
         """The open tasks of a tree. The root's own comes last, since it waits for the others."""
-        tasks = [self.task(task_id) for task_id in root.adopted]
-        if root.task:
-            tasks.append(self.task(root.task))
-        return tasks
+        own = [self.tasks[root.task]] if root.task else []
+        return [*map(self.tasks.__getitem__, root.adopted), *own] if root.adopted else own
 
     def page(self, task: Task, number: int) -> Page:
         page: Page = self.records[page_key(task.id, number)]

@@ -19,7 +19,7 @@ from interrupt_bridge.lifecycle.records import (
     session_key,
     task_key,
 )
-from interrupt_bridge.lifecycle.state import State, StatusChange
+from interrupt_bridge.lifecycle.state import Interrupt, State, StatusChange
 from interrupt_contracts.events import InterruptType
 
 WORKING = "working"
@@ -38,7 +38,7 @@ def publish(
     at: int,
     task_state: str,
     key: str | None = None,
-    interrupt: dict[str, Any] | None = None,
+    interrupt: Interrupt | None = None,
     message: str | None = None,
 ) -> None:
     task.sequence += 1
@@ -51,20 +51,20 @@ def publish(
 def open_task(state: State, event: Event, root: Session, stream: str) -> Task:
     # Derived from the entry, so that every worker and every retry picks the same id.
     token = blake2b(f"{stream} {event.entry}".encode(), digest_size=12).hexdigest()
-    wanted = event.fields.task_id
+    wanted = event.origin.task_id
     free = wanted if wanted and state.records[task_key(wanted)] is None else None
     task = Task(
         event.at,
         id=free or f"task_{token}",
         token=token,
         runtime=root.runtime,
-        provider=event.fields.provider,
+        provider=event.origin.provider,
         root=root.id,
         context=root.context or root.id,
         waiting={},
         producer_id=None if free else wanted,
     )
-    state.put(task_key(task.id), task)
+    state.add_task(task)
     root.task = task.id
     state.save_session(root, event.at)
     return task
@@ -104,13 +104,12 @@ def ask(
     task.pending += 1
     if session_id != task.root and session_id not in task.askers:
         task.askers += (session_id,)
-    request = Request(at, "pending", kind, session_id, task.id)
-    key = request_key(task.runtime, request_id)
-    state.put(key, request)
+    key = event.request_key or ""
+    state.put(key, Request(at, "pending", kind, session_id, task.id))
 
-    interrupt = _interrupt(state, task, request_id, request, "asked")
-    interrupt["expires_at"] = -(-(at + ttl_ms) // 1000)
-    interrupt["details"] = details
+    subagent = None if session_id == task.root else _subagent(state, task, session_id)
+    expires_at = (at + ttl_ms + 999) // 1000
+    interrupt = Interrupt(request_id, request_id, kind, "asked", subagent, expires_at, details)
     publish(state, task, at, INPUT_REQUIRED, key, interrupt)
 
 
@@ -130,12 +129,13 @@ def close(
     key = request_key(task.runtime, request_id)
     state.put(key, request)
 
-    interrupt = _interrupt(state, task, request_id, request, "resolved")
-    interrupt["resolution"] = resolution
-    if detail:
-        interrupt["reason" if resolution == "expired" else "reply"] = detail
-    if answered_by:
-        interrupt["answered_by"] = answered_by
+    subagent = None if session_id == task.root else _subagent(state, task, session_id)
+    interrupt = Interrupt(request_id, request_id, kind, "resolved", subagent)
+    interrupt.resolution, interrupt.answered_by = resolution, answered_by
+    if resolution == "expired":
+        interrupt.reason = detail
+    else:
+        interrupt.reply = detail
     if not task.pending:
         task.askers = ()
     publish(state, task, at, WORKING, key, interrupt)
@@ -171,18 +171,7 @@ def _unpage(state: State, task: Task, at: int, request_id: str) -> tuple[Interru
     raise LookupError("a pending request is missing from its task")
 
 
-def _interrupt(
-    state: State, task: Task, request_id: str, request: Request, phase: str
-) -> dict[str, Any]:
-    interrupt: dict[str, Any] = {
-        "request_id": request_id,
-        "requestId": request_id,
-        "type": request.type,
-        "phase": phase,
-    }
-    if request.session and request.session != task.root:
-        subagent = interrupt["subagent"] = {"session_id": request.session}
-        session = state.records[session_key(task.runtime, request.session)]
-        if session and session.title:
-            subagent["title"] = session.title
-    return interrupt
+def _subagent(state: State, task: Task, session_id: str) -> dict[str, str]:
+    session: Session | None = state.records[session_key(task.runtime, session_id)]
+    title = {"title": session.title} if session and session.title else {}
+    return {"session_id": session_id} | title

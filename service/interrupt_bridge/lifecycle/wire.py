@@ -1,16 +1,16 @@
 """Updates as JSON. `interrupt_contracts.updates` describes the result; tests hold the two equal.
 
-Plain dicts are used because building the models would cost more than all the rules together.
+Structs are used because building the models would cost more than all the rules together.
 """
 
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-import msgspec
+from msgspec import Raw, Struct, json
 
 from interrupt_bridge.lifecycle.records import Piece, Task
-from interrupt_bridge.lifecycle.state import Output, StatusChange
+from interrupt_bridge.lifecycle.state import Interrupt, Output, StatusChange
 
 STATES = {
     "submitted": "TASK_STATE_SUBMITTED",
@@ -22,16 +22,62 @@ STATES = {
 }
 TERMINAL = ("completed", "failed", "canceled")
 
-_encode = msgspec.json.Encoder().encode
+
+class _Part(Struct, omit_defaults=True, gc=False):
+    pass
 
 
-@lru_cache(maxsize=64)
-def timestamp(at: int) -> str:
-    return f"{datetime.fromtimestamp(at // 1000, UTC):%Y-%m-%dT%H:%M:%S}.{at % 1000:03}Z"
+class _Session(_Part):
+    id: str
+    provider: str
+
+
+class _Place(_Part):
+    event_id: str
+    sequence: int
+
+
+class _Shared(_Part):
+    session: _Session
+    stream: _Place | dict[str, str]
+    interrupt: Interrupt | None = None
+
+
+class _Route(_Part):
+    stream: str
+    runtime: str
+    offset: str
+    producer_task_id: str | None = None
+
+
+class _Metadata(_Part):
+    shared: _Shared
+    bridge: _Route
+
+
+class _StatusUpdate(_Part, rename="camel"):
+    task_id: str
+    context_id: str
+    status: Raw | dict[str, Any]
+    metadata: _Metadata
+
+
+class _ArtifactUpdate(_Part, rename="camel"):
+    task_id: str
+    context_id: str
+    artifact: dict[str, Any]
+    append: bool
+    last_chunk: bool
+    metadata: _Metadata
+
+
+class LogEntry(_Part, rename="camel"):
+    status_update: _StatusUpdate | None = None
+    artifact_update: _ArtifactUpdate | None = None
 
 
 def status(task: Task, state: str, at: int, message: str | None) -> dict[str, Any]:
-    result: dict[str, Any] = {"state": STATES[state], "timestamp": timestamp(at)}
+    result = _status(state, at)
     if message:
         result["message"] = {
             "messageId": f"{task.token}:error",
@@ -41,31 +87,37 @@ def status(task: Task, state: str, at: int, message: str | None) -> dict[str, An
     return result
 
 
+def _status(state: str, at: int) -> dict[str, Any]:
+    second = datetime.fromtimestamp(at // 1000, UTC)
+    return {"state": STATES[state], "timestamp": f"{second:%Y-%m-%dT%H:%M:%S}.{at % 1000:03}Z"}
+
+
+@lru_cache(maxsize=64)
+def _encoded_status(state: str, at: int) -> Raw:
+    """Under load, many updates fall in one millisecond."""
+    return Raw(json.encode(_status(state, at)))
+
+
 def artifact(piece: Piece) -> dict[str, Any]:
     tool = piece.kind == "tool_call"
-    part = {"data": msgspec.json.decode(piece.content)} if tool else {"text": piece.content}
+    part = {"data": json.decode(piece.content)} if tool else {"text": piece.content}
     return {"artifactId": piece.artifact_id, "name": piece.kind, "parts": [part]}
 
 
-def log_entry(update: StatusChange | Output, stream: str, offset: str) -> str:
+def log_entry(update: StatusChange | Output, stream: str, offset: str) -> LogEntry:
     task = update.task
-    shared: dict[str, Any] = {"session": {"id": task.root, "provider": task.provider}}
-    bridge = {"stream": stream, "runtime": task.runtime, "offset": offset}
-    if task.producer_id:
-        bridge["producer_task_id"] = task.producer_id
-    body: dict[str, Any] = {"taskId": task.id, "contextId": task.context}
+    session = _Session(task.root, task.provider)
+    route = _Route(stream, task.runtime, offset, task.producer_id)
     if isinstance(update, StatusChange):
-        kind, sequence = "statusUpdate", update.sequence
-        body["status"] = status(task, update.state, update.at, update.message)
-        shared["stream"] = {"event_id": f"{task.token}:{sequence}", "sequence": sequence}
-        if update.interrupt:
-            shared["interrupt"] = update.interrupt
-    else:
-        kind, piece = "artifactUpdate", update.piece
-        body |= {"artifact": artifact(piece), "append": piece.append, "lastChunk": update.last}
-        shared["stream"] = hints(task, piece, f"a{update.number}", last=update.last)
-    body["metadata"] = {"shared": shared, "bridge": bridge}
-    return _encode({kind: body}).decode()
+        place = _Place(f"{task.token}:{update.sequence}", update.sequence)
+        metadata = _Metadata(_Shared(session, place, update.interrupt), route)
+        state, at, message = update.state, update.at, update.message
+        now = status(task, state, at, message) if message else _encoded_status(state, at)
+        return LogEntry(_StatusUpdate(task.id, task.context, now, metadata))
+    piece, last = update.piece, update.last
+    shared = _Shared(session, hints(task, piece, f"a{update.number}", last=last))
+    body = artifact(piece), piece.append, last, _Metadata(shared, route)
+    return LogEntry(artifact_update=_ArtifactUpdate(task.id, task.context, *body))
 
 
 def hints(task: Task, piece: Piece, name: str, *, last: bool) -> dict[str, str]:
@@ -80,11 +132,12 @@ def hints(task: Task, piece: Piece, name: str, *, last: bool) -> dict[str, str]:
     }
 
 
-def as_v03(entry: str, state: str) -> str:
+def as_v03(entry: LogEntry, state: str) -> str:
     """A logged status update in A2A 0.3's shape."""
-    update = msgspec.json.decode(entry)["statusUpdate"]
+    update = json.decode(json.encode(entry.status_update))
     update["status"]["state"] = state
     if message := update["status"].get("message"):
         parts = [{"kind": "text", **part} for part in message["parts"]]
         message |= {"kind": "message", "role": "agent", "parts": parts}
-    return _encode({"kind": "status-update", **update, "final": state in TERMINAL}).decode()
+    older = {"kind": "status-update", **update, "final": state in TERMINAL}
+    return json.encode(older).decode()

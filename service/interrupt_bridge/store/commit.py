@@ -1,19 +1,20 @@
 """What the rules changed, in the form that commit.lua writes."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from secrets import token_hex
 
 import msgspec
 from msgspec import Struct
 
 from interrupt_bridge.lifecycle import wire
-from interrupt_bridge.lifecycle.records import SEEN, Record, Task, encode_record
-from interrupt_bridge.lifecycle.state import Output, StatusChange
+from interrupt_bridge.lifecycle.state import Changes, Output, StatusChange
 from interrupt_bridge.lifecycle.tasks import INPUT_REQUIRED
 from interrupt_bridge.store.keys import GROUP, asked_field, position
 
 pack = msgspec.msgpack.Encoder().encode
-_SEEN = encode_record(SEEN).decode()
+_encode_lines = msgspec.json.Encoder().encode_lines
+_digits = lru_cache(maxsize=64)(str)
 
 
 class Head(Struct, frozen=True):
@@ -37,29 +38,41 @@ class Publishing:
     interrupt_ttl_ms: int
 
 
-class Commit(Struct, gc=False):
-    """Lists are flat arguments of the Redis command named. Lua's MessagePack takes no bytes."""
+class Plan(Struct, gc=False):
+    """The small parts of a commit. Lua's MessagePack takes no bytes.
+
+    A list that names a command is its flat arguments. A place counts the updates from 1.
+    """
 
     cursor: str
-    offset: str
     channel: str
+    first_offset: str
+    offset: str
+    """The last in the log after this commit."""
     group: str = GROUP
     entries: int = 0
     delivered: bool = False
     """The entries came from the group, which does not promise that they follow the cursor."""
-    offsets: list[str] = []
-    updates: list[str] = []
-    messages: list[str] | None = None
-    """What goes on the channel, if that is not `updates`."""
-    written: list[str] = []  # HSET state
-    deleted: list[str] = []  # HDEL state
+    messages: list[int | str] = []  # PUBLISH, each a place or other text
     asked: list[str] = []  # ZADD pending
-    copies: list[str | int] = []  # HSET state, with a place in `updates` for each value
+    copies: list[str | int] = []  # HSET state, with a place for each value
     resolved: list[str] = []  # ZREM pending
+    dropped: list[str] = []  # HDEL state
     tasks: list[str] = []  # ZADD tasks
     opened: list[str] = []  # ZADD open
     ended: list[str] = []  # ZREM open
     runtimes: dict[str, int] = {}
+
+
+class Commit(Struct, gc=False):
+    """Records and updates travel as lines of JSON, since one call then encodes them all."""
+
+    plan: Plan
+    keys: bytes
+    """A MessagePack list, or empty. It is also the journal's entry."""
+    records: bytes
+    """A line for each key, or `null` to delete it."""
+    updates: bytes
 
 
 class Draft:
@@ -69,49 +82,46 @@ class Draft:
         milliseconds, self._logged = position(head.offset)
         self._start = f"{max(milliseconds, now)}-"
         self._how = how
-        self._commit = Commit(head.cursor, head.offset, how.channel)
-        self._messages: list[str] = []
+        self._plan = Plan(head.cursor, how.channel, f"{self._start}{self._logged + 1}", head.offset)
         self._asked: dict[str, tuple[int, int]] = {}
         self._touched: dict[str, int] = {}
+        self._lines: list[bytes] = []
+        self.updates = 0
 
     def add_updates(self, updates: list[StatusChange | Output]) -> None:
-        commit, how, asked = self._commit, self._how, self._asked
-        for place, update in enumerate(updates, len(commit.updates) + 1):
-            commit.offset = offset = f"{self._start}{self._logged + place}"
-            commit.offsets.append(offset)
-            commit.updates.append(entry := wire.log_entry(update, how.stream, offset))
-            if isinstance(update, Output):
+        plan, how, asked, touched = self._plan, self._how, self._asked, self._touched
+        start, logged, offset = self._start, self._logged, plan.offset
+        entries = []
+        for place, update in enumerate(updates, self.updates + 1):
+            offset = f"{start}{logged + place}"
+            entries.append(entry := wire.log_entry(update, how.stream, offset))
+            if not isinstance(update, StatusChange):
                 continue
             task = update.task
-            self._messages.append(wire.as_v03(entry, update.state) if how.as_v03 else entry)
-            self._touched[task.id] = update.at
+            plan.messages.append(wire.as_v03(entry, update.state) if how.as_v03 else place)
+            touched[task.id] = update.at
             if update.sequence == 1:
-                commit.opened += ("0", task.id)
+                plan.opened += ("0", task.id)
             if not (key := update.request_key):
                 continue
             if update.state == INPUT_REQUIRED:
-                commit.runtimes[task.runtime] = deadline = update.at + how.interrupt_ttl_ms
+                plan.runtimes[task.runtime] = deadline = update.at + how.interrupt_ttl_ms
                 asked[key] = deadline, place
             elif not asked.pop(key, None):
-                commit.resolved.append(key)
-                commit.deleted.append(asked_field(key))
+                plan.resolved.append(key)
+        plan.offset = offset
+        self._lines.append(_encode_lines(entries))
+        self.updates += len(updates)
 
-    def finish(self, changed: dict[str, Record | None]) -> Commit:
-        commit = self._commit
-        for key, record in changed.items():
-            if record is SEEN:
-                commit.written += (key, _SEEN)
-            elif record is None:
-                commit.deleted.append(key)
-            else:
-                commit.written += (key, encode_record(record).decode())
-                if type(record) is Task and record.ended:
-                    commit.ended.append(record.id)
+    def finish(self, changes: Changes) -> Commit:
+        self.add_updates(changes.updates)
+        plan = self._plan
+        plan.dropped, plan.ended = list(map(asked_field, plan.resolved)), changes.ended
+        asked, copies, tasks = plan.asked, plan.copies, plan.tasks
         for key, (deadline, place) in self._asked.items():
-            commit.asked += (str(deadline), key)
-            commit.copies += (asked_field(key), place)
+            asked += (_digits(deadline), key)
+            copies += (asked_field(key), place)
         for task_id, at in self._touched.items():
-            commit.tasks += (str(at), task_id)
-        if self._how.as_v03 or len(self._messages) < len(commit.updates):
-            commit.messages = self._messages
-        return commit
+            tasks += (_digits(at), task_id)
+        keys = pack(changes.keys) if changes.keys else b""
+        return Commit(plan, keys, _encode_lines(changes.records), b"".join(self._lines))

@@ -37,15 +37,11 @@ class Keys:
         self.workers = start + "workers"
         self.submitted = start + "submitted"
         self.connectors = start + "connectors"
-        # Scripts take the first of these by position.
         self.types = {
             **dict.fromkeys((self.input, self.log, self.dead, self.journal), "stream"),
-            **dict.fromkeys((self.meta, self.state), "hash"),
-            **dict.fromkeys(
-                (self.pending, self.tasks, self.open, self.runtimes, self.workers), "zset"
-            ),
-            self.submitted: "zset",
-            self.connectors: "hash",
+            **dict.fromkeys((self.meta, self.state, self.connectors), "hash"),
+            **dict.fromkeys((self.pending, self.tasks, self.open, self.submitted), "zset"),
+            **dict.fromkeys((self.runtimes, self.workers), "zset"),
         }
 
     def commands(self, runtime: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from interrupt_bridge.errors import RedisUnavailable
+from interrupt_bridge.lifecycle.records import Record, Request, Task, decode_record, ids_in, keys_of
 from interrupt_bridge.store.commit import Commit, Head, new_revision, pack
 from interrupt_bridge.store.connection import Connection, Script
 from interrupt_bridge.store.keys import FORMAT, GROUP, Keys, check_format, claim_field, position
@@ -19,6 +20,7 @@ CLAIM_MS = 60_000
 
 _READ, _COMMIT, _PREPARE = Script("read"), Script("commit"), Script("prepare")
 _TRIM, _FORGET, _EXPIRE = Script("trim"), Script("forget"), Script("expire")
+_LOAD = Script("load")
 
 Entry = tuple[str, dict[bytes, bytes]]
 
@@ -47,9 +49,10 @@ class Writer:
 
     async def prepare(self, worker: str) -> tuple[int, bool]:
         """Return how many unread entries were lost, and whether the input was re-created."""
-        types = self.keys.types
+        k = self.keys
+        keys = list(dict.fromkeys((k.input, k.log, k.meta, k.workers, *k.types)))
         reply = await self.connection.run(
-            _PREPARE, list(types), FORMAT, GROUP, worker, new_revision(), *types.values()
+            _PREPARE, keys, FORMAT, GROUP, worker, new_revision(), *map(k.types.get, keys)
         )
         if reply[0] == b"format":
             check_format(self.stream, reply[1])
@@ -59,22 +62,25 @@ class Writer:
         """Read the head, and the entries after the cursor or after the id given."""
         return await self._read(self.keys.input, after, "+", count, BATCH_BYTES)
 
-    async def commit(
-        self, old: Head, new: Head, commit: Commit, keys: list[str], dead: list[list[bytes]]
-    ) -> int:
+    async def commit(self, old: Head, new: Head, commit: Commit, dead: list[list[bytes]]) -> int:
         """Write a batch whole or raise `Conflict`. Return how many publishes were refused."""
+        k = self.keys
+        streams = k.input, k.log, k.dead, k.journal
+        keys = *streams, k.meta, k.state, k.pending, k.tasks, k.open, k.runtimes
+        # redis-py sends a view as it is, and copies bytes three times.
+        bulk = [memoryview(part) for part in (commit.keys, commit.records, commit.updates)]
         reply = await self.connection.run(
-            _COMMIT,
-            list(self.keys.types)[:10],
-            old.revision,
-            new.revision,
-            pack(commit),
-            pack(keys) if keys else b"",
-            *counted(dead),
+            _COMMIT, keys, old.revision, new.revision, pack(commit.plan), *bulk, *counted(dead)
         )
         if reply[0] == b"conflict":
             raise Conflict
         return int(reply[1])
+
+    async def load(self, keys: set[str]) -> dict[str, Record]:
+        """The records that exist under these keys."""
+        flat = await self.connection.run(_LOAD, [self.keys.state], pack(keys))
+        found = list(map(bytes.decode, flat[::2]))
+        return dict(zip(found, map(decode_record, found, flat[1::2]), strict=True))
 
     async def trim(self, input_ms: int, log_ms: int, dead_ms: int, state_ms: int) -> bool:
         """Return whether more may be left to trim."""
@@ -103,8 +109,8 @@ class Writer:
         """Delete records and append events, or raise `Conflict`. `kept` is looked at again."""
         k, new = self.keys, Head(old.cursor, old.offset, new_revision())
         work = {
-            "fields": gone + [claim_field(key) for key in gone if key[0] == "r"],
-            "tasks": [key[1:] for key in gone if key[0] == "t"],
+            "fields": gone + list(map(claim_field, keys_of(gone, Request))),
+            "tasks": list(map(ids_in, keys_of(gone, Task))),
             "events": [list(chain.from_iterable(fields.items())) for fields in events],
         }
         reply = await self.connection.run(

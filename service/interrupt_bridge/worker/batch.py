@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from interrupt_bridge.lifecycle import rules
-from interrupt_bridge.lifecycle.event import Event, Unusable
+from interrupt_bridge.lifecycle.event import Event, Policy, Unusable
 from interrupt_bridge.lifecycle.state import State
 from interrupt_bridge.lifecycle.tasks import Unfinished
 from interrupt_bridge.store import dead_letters
@@ -51,7 +51,7 @@ class Batch:
         for entry, fields in entries:
             event: Event | str | None
             try:
-                event = failed.get(entry) or decode(entry, fields)
+                event = failed[entry] if failed and entry in failed else decode(entry, fields)
             except Unusable as problem:
                 event = str(problem)
             except Exception as error:
@@ -59,10 +59,10 @@ class Batch:
             if type(event) is Event:
                 keys += event.keys()
             self._decoded.append((entry, fields, event))
-        self.keys = set(filter(None, keys))
+        self.keys = list(filter(None, keys))
 
     def apply(
-        self, state: State, policy: rules.Policy, new_draft: Callable[[int], Draft]
+        self, state: State, policy: Policy, new_draft: Callable[[int], Draft]
     ) -> Iterator[Outcome]:
         """Apply every event, once. At each yield, the caller drains `state` and commits."""
         outcome, decoded = Outcome(new_draft(self.now)), self._decoded
@@ -88,7 +88,7 @@ class Batch:
         yield outcome
 
 
-def _apply(state: State, event: Event, policy: rules.Policy, outcome: Outcome) -> tuple[str, str]:
+def _apply(state: State, event: Event, policy: Policy, outcome: Outcome) -> tuple[str, str]:
     # Only a resolution names no session, and one that is not suppressed finds its request asked.
     asked = None if event.session_key else state.records[event.request_key or ""]
     suppressed = rules.apply(state, event, policy)

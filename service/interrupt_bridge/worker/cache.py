@@ -5,18 +5,19 @@ It can be stale but never harmful: what is computed from it commits only at its 
 
 from collections.abc import Iterable
 
+from interrupt_bridge.lifecycle.records import Page, Session, Task, keys_of
 from interrupt_bridge.lifecycle.state import State
 from interrupt_bridge.store.commit import Head
-from interrupt_bridge.store.reader import Reader
+from interrupt_bridge.store.writer import Writer
 
 MAX_RECORDS = 40_000
-LINKED = "stp"
-"""Sessions, tasks and pages: the kinds that records refer to, and that are used again."""
+LINKED = Session, Task, Page
+"""The kinds that records refer to, and that are used again."""
 
 
 class Cache:
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
         self.state = State()
         self.head: Head | None = None
 
@@ -32,20 +33,21 @@ class Cache:
         if head != self.head:
             self.state, self.head = State(), head
         elif self.full:
-            kept = {key: found for key, found in self.state.records.items() if key[0] in LINKED}
-            self.state.records = kept if len(kept) < MAX_RECORDS // 2 else {}
-
-    def forgot(self, keys: Iterable[str]) -> None:
-        """Note that these records have been deleted."""
-        for key in keys:
-            if key[0] in LINKED:
-                self.state.records[key] = None
+            records = self.state.records
+            kept = keys_of(records, *LINKED)
+            if len(kept) < MAX_RECORDS // 2:
+                self.state.records = {key: records[key] for key in kept}
             else:
-                self.state.records.pop(key, None)
+                self.state = State()
+
+    def forgot(self, keys: list[str]) -> None:
+        """Note that these records have been deleted."""
+        self.state.unload(keys)
+        self.state.fill(keys_of(keys, *LINKED), {})
 
     async def load(self, keys: Iterable[str]) -> None:
         """Load these records, and all that they refer to."""
         state = self.state
         missing = state.missing(keys)
         while missing:
-            missing = state.fill(zip(missing, await self._reader.records(missing), strict=True))
+            missing = state.fill(missing, await self._writer.load(missing))

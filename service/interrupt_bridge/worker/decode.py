@@ -10,9 +10,10 @@ from pydantic import ValidationError
 
 from interrupt_bridge.lifecycle import records
 from interrupt_bridge.lifecycle.details import MAX_DIFF_BYTES
-from interrupt_bridge.lifecycle.event import Event, Unusable
+from interrupt_bridge.lifecycle.event import Event, Origin, Unusable
 from interrupt_bridge.store.dead_letters import MAX_ENTRY_BYTES
 from interrupt_bridge.validation import first_problem
+from interrupt_bridge.worker import usual
 from interrupt_bridge.worker.envelope import Envelope, unwrap
 from interrupt_contracts import events
 from interrupt_contracts.events import MAX_ID_LENGTH, EntryFields, Properties
@@ -25,7 +26,7 @@ _VALIDATORS: dict[str, Callable[[str | bytes], Properties]] = {
     name: model.__pydantic_validator__.validate_json for name, model in events.PROPERTIES.items()
 }
 _FIELD_NAMES = tuple(name.encode() for name in EntryFields.model_fields)
-_NO_FIELDS = EntryFields.model_validate({})
+_DEFAULT_ORIGIN = Origin(**EntryFields.model_validate({}).model_dump())
 _RESOLUTIONS = {m for m in events.PROPERTIES.values() if issubclass(m, events.Resolution)}
 # Nobody waits behind these, so one without a session is skipped rather than kept.
 _MAY_LACK_SESSION = {
@@ -38,7 +39,32 @@ _MAY_LACK_SESSION = {
 
 def decode(entry: str, fields: dict[bytes, bytes]) -> Event | None:
     """Return None for an event that no rule reads. Raise `Unusable` for a dead letter."""
-    size = sum(map(len, fields.values()))
+    raw, alone = fields.get(b"event", b""), len(fields) == 1
+    size = len(raw) if raw and alone else sum(map(len, fields.values()))
+    properties: Properties | None
+    if raw and size <= MAX_ENTRY_BYTES and (found := usual.read(raw)):
+        kind, properties, event_id, directory = found.type, found.properties, found.id, None
+    else:
+        envelope, properties = _read_closely(fields, size)
+        if properties is None:
+            return None
+        kind, event_id, directory = envelope.type, _event_id(envelope.id), _directory(envelope)
+
+    origin = _DEFAULT_ORIGIN if alone else _origin(*map(fields.get, _FIELD_NAMES))
+    at = int(entry.partition("-")[0])
+    event = Event(
+        kind,
+        properties,
+        origin,
+        entry,
+        at if at < LAST_INSTANT else LAST_INSTANT,
+        origin.directory or directory,
+        records.seen_key(origin.runtime, event_id) if event_id else None,
+    )
+    return event if _name_records(event, properties) else None
+
+
+def _read_closely(fields: dict[bytes, bytes], size: int) -> tuple[Envelope, Properties | None]:
     oversized = size > MAX_ENTRY_BYTES
     if oversized and not any(b'"diff"' in value for value in fields.values()):
         raise Unusable(TOO_LARGE)
@@ -46,17 +72,7 @@ def decode(entry: str, fields: dict[bytes, bytes]) -> Event | None:
     properties = _properties(envelope)
     if oversized and size - _diff_size(properties) > MAX_ENTRY_BYTES:
         raise Unusable(TOO_LARGE)
-    if properties is None:
-        return None
-
-    extra = _NO_FIELDS if len(fields) == 1 else _entry_fields(*map(fields.get, _FIELD_NAMES))
-    at = min(int(entry.partition("-")[0]), LAST_INSTANT)
-    event = Event(envelope.type, properties, extra, entry, at, extra.directory)
-    if envelope.id is not None and envelope.id != "":
-        event.seen_key = records.seen_key(extra.runtime, _event_id(envelope.id))
-    if not event.directory and (envelope.directory or envelope.location):
-        event.directory = _directory(envelope)
-    return event if _name_records(event, properties) else None
+    return envelope, properties
 
 
 def _properties(envelope: Envelope) -> Properties | None:
@@ -83,8 +99,8 @@ def _properties(envelope: Envelope) -> Properties | None:
 
 def _name_records(event: Event, properties: Any) -> bool:
     """Fill in the event's keys. False if it has no session and may be skipped."""
-    extra, model = event.fields, type(properties)
-    runtime = extra.runtime
+    origin, model = event.origin, events.PROPERTIES[event.type]
+    runtime = origin.runtime
     if model in _RESOLUTIONS:
         event.request_key = records.request_key(runtime, properties.request_id)
         return True
@@ -98,32 +114,34 @@ def _name_records(event: Event, properties: Any) -> bool:
         event.other_key = records.part_key(runtime, properties.part.id)
     elif model in (events.SessionUpdated, events.SessionDeleted) and (info := properties.info):
         session_id = session_id or info.id
-        event.directory = extra.directory or info.directory or event.directory
+        event.directory = origin.directory or info.directory or event.directory
         if info.parent_id:
             event.other_key = records.session_key(runtime, info.parent_id)
 
-    session_id = session_id or extra.context_id or extra.task_id
+    session_id = session_id or origin.context_id or origin.task_id
     if not session_id:
         if model in _MAY_LACK_SESSION:
             return False
         raise Unusable("properties.sessionID: missing, and the entry has no context_id or task_id")
     event.session_id = session_id
     event.session_key = records.session_key(runtime, session_id)
-    if extra.task_id:
-        event.task_key = records.task_key(extra.task_id)
+    if origin.task_id:
+        event.task_key = records.task_key(origin.task_id)
     return True
 
 
 @lru_cache(maxsize=1024)
-def _entry_fields(*values: bytes | None) -> EntryFields:
+def _origin(*values: bytes | None) -> Origin:
     given = {n.decode(): value for n, value in zip(_FIELD_NAMES, values, strict=True) if value}
     try:
-        return EntryFields.model_validate(given)
+        return Origin(**EntryFields.model_validate(given).model_dump())
     except ValidationError as error:
         raise Unusable(first_problem(error)) from None
 
 
-def _event_id(value: object) -> str:
+def _event_id(value: object) -> str | None:
+    if value is None:
+        return None
     if type(value) not in (str, int, float) or len(text := str(value)) > MAX_ID_LENGTH:
         raise Unusable(f"id: must be a string or number of at most {MAX_ID_LENGTH} characters")
     return text

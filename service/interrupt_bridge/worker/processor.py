@@ -10,7 +10,8 @@ from contextlib import asynccontextmanager
 from time import monotonic, time
 from typing import Any
 
-from interrupt_bridge.lifecycle.rules import Policy
+from interrupt_bridge.lifecycle.event import Policy
+from interrupt_bridge.lifecycle.records import Chunk, keys_of
 from interrupt_bridge.store.commit import Draft, Head, Publishing, new_revision
 from interrupt_bridge.store.keys import position
 from interrupt_bridge.store.writer import Conflict, Entry, Read, Writer
@@ -156,21 +157,19 @@ class Processor:
         """Freeze what the rules have gathered, and return the call that writes it."""
         state, old = self._cache.state, self._cache.head
         assert old is not None
-        changed, updates = state.drain()
-        outcome.draft.add_updates(updates)
-        commit = outcome.draft.finish(changed)
-        commit.cursor = outcome.cursor or old.cursor
-        commit.entries, commit.delivered = len(outcome.results), delivered
-        self._cache.head = new = Head(commit.cursor, commit.offset, new_revision())
-        if commit.messages is not None:
+        changes = state.drain()
+        commit = outcome.draft.finish(changes)
+        plan = commit.plan
+        plan.cursor = outcome.cursor or old.cursor
+        plan.entries, plan.delivered = len(outcome.results), delivered
+        self._cache.head = new = Head(plan.cursor, plan.offset, new_revision())
+        if outcome.draft.updates > len(plan.messages):
             # The rules never read a chunk of output again, and it can be large.
-            for key in changed:
-                if key[0] == "x":
-                    del state.records[key]
+            state.unload(keys_of(changes.keys, Chunk))
 
         async def write() -> None:
-            refused = await self._writer.commit(old, new, commit, list(changed), outcome.dead)
-            self._report(outcome, len(commit.updates), refused)
+            refused = await self._writer.commit(old, new, commit, outcome.dead)
+            self._report(outcome, outcome.draft.updates, refused)
 
         return write
 

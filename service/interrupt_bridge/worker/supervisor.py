@@ -16,7 +16,7 @@ from faststream.redis import RedisBroker, StreamSub
 
 from interrupt_bridge.errors import BridgeError, NewerFormat
 from interrupt_bridge.jobs import Backoff
-from interrupt_bridge.lifecycle.rules import Policy
+from interrupt_bridge.lifecycle.event import Policy
 from interrupt_bridge.settings import WorkerSettings
 from interrupt_bridge.store.commit import Publishing
 from interrupt_bridge.store.connection import BLOCK_MS, Connection
@@ -50,7 +50,8 @@ class Supervisor:
         self._worker = worker
         self._metrics = StreamMetrics(metrics, stream)
         self._reader = Reader(connection, stream)
-        writer, cache = Writer(connection, stream), Cache(self._reader)
+        writer = Writer(connection, stream)
+        cache = Cache(writer)
         ttl_ms = int(settings.interrupt_ttl * 1000)
         self._processor = Processor(
             writer,

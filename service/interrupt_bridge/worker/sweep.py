@@ -5,8 +5,16 @@ from contextlib import suppress
 from time import monotonic
 
 from interrupt_bridge.lifecycle import retention
-from interrupt_bridge.lifecycle.records import SEPARATOR, Task
-from interrupt_bridge.lifecycle.rules import ABANDONED
+from interrupt_bridge.lifecycle.records import (
+    SEPARATOR,
+    Latest,
+    Seen,
+    Submission,
+    Task,
+    ids_in,
+    keys_of,
+)
+from interrupt_bridge.lifecycle.sessions import ABANDONED
 from interrupt_bridge.settings import WorkerSettings
 from interrupt_bridge.store import appended
 from interrupt_bridge.store.keys import position
@@ -85,10 +93,10 @@ class Sweep:
             self._cache.follow(head)
             state = self._cache.state
             # An event id is written once and never changed, so there is no need to read it.
-            gone = [key for key in keys if key[0] == "e"]
+            gone = keys_of(keys, Seen)
             keys.difference_update(gone)
             # Clients write some records, unfenced, so those are never taken from the cache.
-            self._cache.forgot(key for key in keys if key[0] in "umk")
+            state.unload(keys_of(keys, Submission, Latest))
             await self._cache.load(keys)
             records = {key: state.records[key] for key in keys}
             await self._cache.load(k for r in records.values() for k in retention.depends_on(r))
@@ -124,5 +132,5 @@ def _abandon(task: Task) -> dict[str, str]:
 
 
 def _past_deadline(request_key: str) -> dict[str, str]:
-    runtime, _, request_id = request_key[1:].partition(SEPARATOR)
+    runtime, _, request_id = ids_in(request_key).partition(SEPARATOR)
     return appended.request_expired(runtime, request_id, "deadline")

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from interrupt_bridge.lifecycle.rules import ABORT
+from interrupt_bridge.lifecycle.sessions import ABORT
 from interrupt_bridge.runtimes.base import Heard, Listed, Rejected, RuntimeFailure, Turn
 from interrupt_bridge.runtimes.opencode import turns
 from interrupt_bridge.runtimes.opencode.api import Api

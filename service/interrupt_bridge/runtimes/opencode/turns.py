@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from interrupt_bridge.lifecycle.rules import ABORT
+from interrupt_bridge.lifecycle.sessions import ABORT
 from interrupt_bridge.runtimes.base import Heard, Turn
 
 LOST = "OpenCode stopped before the turn was over"

@@ -2,8 +2,8 @@
 -- Commits the result of a batch: all of it, or none. It knows no rule.
 --
 -- KEYS: input, log, dead, journal, meta, state, pending, tasks, open, runtimes
--- ARGV: the revision that the batch was computed from, the new revision, a MessagePack map (see
---   `Commit` in commit.py), the journal entry, then each dead letter as a count and its fields
+-- ARGV: the revision that the batch was computed from, the new revision, the plan, keys, records
+--   and updates (see `Commit` in commit.py), then each dead letter as a count and its fields
 -- Requires: the revision is unchanged, and a delivered batch begins right after the cursor.
 -- Returns: {'committed', failed publishes} or {'conflict'}. A repeat of a commit whose reply was
 --   lost writes nothing and says 'committed'.
@@ -33,14 +33,38 @@ end
 -- This fails if the group is gone, so a re-created stream is inspected before it is applied.
 local unacknowledged = redis.call('XPENDING', input, c.group, '-', c.cursor, 1000)
 
+local function lines(text)
+  local found, count, from, find, sub = {}, 0, 1, string.find, string.sub
+  while from <= #text do
+    local to = find(text, '\n', from, true)
+    count = count + 1
+    found[count], from = sub(text, from, to - 1), to + 1
+  end
+  return found
+end
+
+local keys = ARGV[4] ~= '' and cmsgpack.unpack(ARGV[4]) or {}
+local records, updates = lines(ARGV[5]), lines(ARGV[6])
+local written, size, deleted = c.copies, #c.copies, c.dropped
+for i = 2, size, 2 do written[i] = updates[written[i]] end
+for i = 1, #keys do
+  if records[i] == 'null' then
+    deleted[#deleted + 1] = keys[i]
+  else
+    written[size + 1], written[size + 2], size = keys[i], records[i], size + 2
+  end
+end
+
 -- The log is written first: only here can a write be refused, for an id that is too low.
-local offsets, updates = c.offsets, c.updates
-for i = 1, #offsets do redis.call('XADD', log, offsets[i], 'update', updates[i]) end
-append_all(dead, 5)
-call_with_all('HSET', state, c.written)
-for i = 2, #c.copies, 2 do c.copies[i] = updates[c.copies[i]] end
-call_with_all('HSET', state, c.copies)
-call_with_all('HDEL', state, c.deleted)
+-- Redis counts on from the first offset, as the worker did.
+local offset, following = c.first_offset, string.match(c.first_offset, '%d+%-') .. '*'
+for i = 1, #updates do
+  redis.call('XADD', log, offset, 'update', updates[i])
+  offset = following
+end
+append_all(dead, 7)
+call_with_all('HSET', state, written)
+call_with_all('HDEL', state, deleted)
 call_with_all('ZADD', pending, c.asked)
 call_with_all('ZREM', pending, c.resolved)
 call_with_all('ZADD', tasks, c.tasks)
@@ -60,8 +84,9 @@ if not c.delivered then
 end
 
 -- The channel is best effort: an ACL without it must not undo or repeat a commit.
-local failed, channel, messages = 0, c.channel, c.messages or updates
+local failed, channel, messages = 0, c.channel, c.messages
 for i = 1, #messages do
-  if type(redis.pcall('PUBLISH', channel, messages[i])) == 'table' then failed = failed + 1 end
+  local message = updates[messages[i]] or messages[i]
+  if type(redis.pcall('PUBLISH', channel, message)) == 'table' then failed = failed + 1 end
 end
 return {'committed', failed}

@@ -2,11 +2,10 @@
 -- Creates whatever is missing, notices what happened to the input, and records a heartbeat.
 -- Like a commit, it is refused when Redis is out of memory or read-only: it tests readiness.
 --
--- KEYS: input, log, dead, journal, meta, state, pending, tasks, open, runtimes, workers, and any
---   other key that must exist
+-- KEYS: input, log, meta, workers, and any other key that must exist
 -- ARGV: format, group, worker, a fresh revision, then the type of each key
 -- Returns: {'ready', entries lost, 1 if the input was re-created}, or {'format', stored format}
-local input, log, meta, workers = KEYS[1], KEYS[2], KEYS[5], KEYS[11]
+local input, log, meta, workers = unpack(KEYS)
 local format, group, worker, fresh_revision = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 local types = {unpack(ARGV, 5)}
 

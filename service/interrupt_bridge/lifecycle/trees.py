@@ -1,0 +1,84 @@
+"""Steps that the rules share. A tree is a root session and its subagents."""
+
+from interrupt_bridge.lifecycle import tasks
+from interrupt_bridge.lifecycle.event import Event, Policy
+from interrupt_bridge.lifecycle.records import Session, Task
+from interrupt_bridge.lifecycle.state import State
+from interrupt_bridge.lifecycle.tasks import INPUT_REQUIRED, WORKING
+
+
+def enter(state: State, event: Event) -> list[Session]:
+    """Return the lineage of the event's session, and note what the event says about it."""
+    at = event.at
+    known: Session | None = state.records[event.session_key or ""]
+    if known and not known.parent:
+        line = [known]
+    else:
+        line = state.lineage(event.origin.runtime, event.session_id)
+    session, root = line[0], line[-1]
+    if event.directory and event.directory != session.directory:
+        session.directory = event.directory
+        state.save_session(session, at)
+    context = event.origin.context_id
+    if context and context != root.context and (session is root or not root.context):
+        root.context = context
+        state.save_session(root, at)
+    if session is not root:
+        # A link must be remembered for as long as anything below it is in use.
+        for member in line:
+            state.save_session(member, at)
+        if session.task:
+            state.save_task(state.tasks[session.task], at)
+    if root.task:
+        state.save_task(state.tasks[root.task], at)
+    return line
+
+
+def task_for(state: State, event: Event, root: Session, policy: Policy) -> Task:
+    """The root's open task. A new one is opened if there is none or the event names another."""
+    if root.task:
+        task = state.tasks[root.task]
+        if event.origin.task_id in (None, task.id, task.producer_id):
+            return task
+        tasks.end_task(state, task, event.at, "completed", "turn_ended")
+    return tasks.open_task(state, event, root, policy.stream)
+
+
+def start(state: State, event: Event, root: Session, policy: Policy) -> Task:
+    task = task_for(state, event, root, policy)
+    if root.fenced:
+        root.fenced = False
+        state.save_session(root, event.at)
+    if not task.sequence:
+        tasks.publish(state, task, event.at, WORKING)
+    return task
+
+
+def set_phase(state: State, line: list[Session], phase: str, at: int) -> None:
+    session, root = line[0], line[-1]
+    if session.phase != phase:
+        session.phase = phase
+        state.save_session(session, at)
+    if session is not root and (session.id in root.busy) != (phase == "busy"):
+        others = tuple(subagent for subagent in root.busy if subagent != session.id)
+        root.busy = (*others, session.id) if phase == "busy" else others
+
+
+def settle(state: State, root: Session, at: int) -> None:
+    """End the tree's tasks that are over, and let those that still wait say so."""
+    for task in state.open_tasks(root):
+        if task.pending:
+            if task.state != INPUT_REQUIRED:
+                tasks.publish(state, task, at, INPUT_REQUIRED)
+        elif _is_over(state, root, task):
+            tasks.end_task(state, task, at, "failed" if task.error else "completed", "turn_ended")
+
+
+def _is_over(state: State, root: Session, task: Task) -> bool:
+    own = root if task.root == root.id else state.lineage(task.runtime, task.root)[0]
+    return own.phase == "idle" and not _has_activity(state, root, task)
+
+
+def _has_activity(state: State, root: Session, task: Task) -> bool:
+    active = (*root.busy, *(other.root for other in state.open_tasks(root) if other.pending))
+    return any(state.descends(task.runtime, session, task.root) for session in active)
