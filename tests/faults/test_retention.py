@@ -124,3 +124,16 @@ def test_a_newer_format_is_refused_at_start_and_while_running(rig):
         assert done.returncode == 1
         assert "has format '2'" in done.stderr.splitlines()[-1]
     assert rig.log() == []
+
+
+def test_forgetting_large_output_does_not_read_it(start_redis):
+    with Rig(start_redis().url) as rig:
+        first = rig.worker()
+        parts = (e.part(f"prt{n}", "text", "msg", text="x" * 2**20) for n in range(20))
+        rig.send(e.busy(), *parts, e.idle())
+        rig.settle()
+        first.stop()
+        rig.redis.config_resetstat()
+        rig.worker("--dedup-window", 1)
+        until(lambda: rig.redis.hlen(rig.key("state")) == 1)
+        assert rig.redis.info("stats")["total_net_output_bytes"] < 2**20

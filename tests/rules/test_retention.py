@@ -12,15 +12,18 @@ from tests.support.workload import workload
 LONG_TEXT = e.part("p", "text", "m", text="x" * 1000)
 
 
+def judge(bridge: Bridge, horizon: int) -> tuple[State, list[str], list[str]]:
+    """As the sweep does, for the keys that the journal would give."""
+    due = {key for key in bridge.store if bridge.record(key).at <= horizon}
+    state = bridge.load(State(), retention.to_load(due))
+    return state, *retention.judge(state, due, horizon)
+
+
 def forget(bridge: Bridge, after: int = 2 * DAY) -> set[str]:
     """Let time pass, drop what may go, and return the kinds of record that are left."""
     bridge.now += after
-    horizon = bridge.now - DAY
-    for key in list(bridge.store):
-        record = bridge.record(key)
-        state = bridge.load(State(), [key, *retention.depends_on(record)])
-        if record.at < horizon and not retention.still_needed(state, record, horizon):
-            del bridge.store[key]
+    for key in judge(bridge, bridge.now - DAY)[1]:
+        del bridge.store[key]
     return {records.KINDS[key[0]].__name__ for key in bridge.store}
 
 
@@ -70,8 +73,9 @@ def test_only_an_open_task_without_prompts_can_be_abandoned(
     history: list[e.Event], abandoned: bool
 ) -> None:
     bridge = Bridge(*history)
-    found = [key for key in bridge.store if retention.abandoned(bridge.record(key))]
-    assert found == ([records.task_key(bridge.task_ids[0])] if abandoned else [])
+    state, _, kept = judge(bridge, bridge.now)
+    found = [task.id for task in retention.abandoned(state, kept)]
+    assert found == (bridge.task_ids if abandoned else [])
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,7 @@ def _publish(state: State, task: Task, at: int, piece: Piece, *, last: bool) -> 
     else:
         task.output += (piece,)
     if sum(len(kept.content) for kept in task.output) > CHUNK_CHARACTERS:
-        state.put(chunk_key(task.id, task.chunks), Chunk(at, task.id, list(task.output)))
+        state.put(chunk_key(task.id, task.chunks), Chunk(at, list(task.output)))
         task.chunks += 1
         task.output = ()
     state.save_task(task, at)

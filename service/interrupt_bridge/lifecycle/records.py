@@ -42,6 +42,10 @@ def chunk_key(task_id: str, number: int) -> str:
     return f"x{number}\x1f{task_id}"
 
 
+def owner_key(chunk_key: str) -> str:
+    return task_key(chunk_key.partition(SEPARATOR)[2])
+
+
 def submission_key(task_id: str) -> str:
     return f"u{task_id}"
 
@@ -138,7 +142,6 @@ class Piece(Struct, array_like=True, gc=False):
 class Chunk(Record):
     """Older output of a task. It never changes."""
 
-    task: str
     pieces: list[Piece]
 
 

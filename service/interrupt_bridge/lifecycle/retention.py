@@ -5,20 +5,38 @@ from interrupt_bridge.lifecycle.records import (
     Page,
     Record,
     Request,
+    Seen,
     Session,
     Task,
-    task_key,
+    keys_of,
+    owner_key,
 )
 from interrupt_bridge.lifecycle.state import State
 
 
-def depends_on(record: Record | None) -> list[str]:
-    """Keys that `still_needed` reads, beyond the record's own references."""
-    return [task_key(record.task)] if isinstance(record, Chunk) else []
+def to_load(keys: set[str]) -> set[str]:
+    """What `judge` reads. Event ids are many and chunks can be large, and neither ever changes."""
+    owners = map(owner_key, keys_of(keys, Chunk))
+    return keys.difference(keys_of(keys, Seen, Chunk)).union(owners)
 
 
-def still_needed(state: State, record: Record, horizon: int) -> bool:
-    """Whether a record last changed before `horizon` must stay all the same."""
+def judge(state: State, keys: set[str], horizon: int) -> tuple[list[str], list[str]]:
+    """Of keys written before `horizon`: those that may go, and those to look at again.
+
+    A record that has changed since is in neither list, as that change will come up by itself.
+    """
+    gone, kept, chunks = keys_of(keys, Seen), list[str](), keys_of(keys, Chunk)
+    for key in keys.difference(gone, chunks):
+        record: Record | None = state.records[key]
+        if record and record.at <= horizon:
+            (kept if _still_needed(state, record) else gone).append(key)
+    for key in chunks:
+        task: Task | None = state.records[owner_key(key)]
+        (kept if task and (not task.ended or task.at > horizon) else gone).append(key)
+    return gone, kept
+
+
+def _still_needed(state: State, record: Record) -> bool:
     match record:
         case Request():
             return record.phase == "pending"
@@ -28,12 +46,10 @@ def still_needed(state: State, record: Record, horizon: int) -> bool:
             return not record.ended
         case Session():
             return bool(state.open_tasks(state.lineage(record.runtime, record.id)[-1]))
-        case Chunk():
-            task: Task | None = state.records[task_key(record.task)]
-            return task is not None and (not task.ended or task.at > horizon)
     return False
 
 
-def abandoned(record: Record) -> bool:
-    """Whether this quiet record is an open task that nothing will end."""
-    return isinstance(record, Task) and not record.ended and not record.pending
+def abandoned(state: State, kept: list[str]) -> list[Task]:
+    """The open tasks among these quiet records that nothing will end."""
+    tasks: list[Task] = [state.records[key] for key in keys_of(kept, Task)]
+    return [task for task in tasks if not task.pending]

@@ -8,7 +8,6 @@ from interrupt_bridge.lifecycle import retention
 from interrupt_bridge.lifecycle.records import (
     SEPARATOR,
     Latest,
-    Seen,
     Submission,
     Task,
     ids_in,
@@ -92,23 +91,11 @@ class Sweep:
                 return False
             self._cache.follow(head)
             state = self._cache.state
-            # An event id is written once and never changed, so there is no need to read it.
-            gone = keys_of(keys, Seen)
-            keys.difference_update(gone)
             # Clients write some records, unfenced, so those are never taken from the cache.
             state.unload(keys_of(keys, Submission, Latest))
-            await self._cache.load(keys)
-            records = {key: state.records[key] for key in keys}
-            await self._cache.load(k for r in records.values() for k in retention.depends_on(r))
-
-            kept: list[str] = []
-            events = []
-            for key, record in records.items():
-                if record is None or record.at > horizon:
-                    continue
-                (kept if retention.still_needed(state, record, horizon) else gone).append(key)
-                if retention.abandoned(record):
-                    events.append(_abandon(record))
+            await self._cache.load(retention.to_load(keys))
+            gone, kept = retention.judge(state, keys, horizon)
+            events = list(map(_abandon, retention.abandoned(state, kept)))
             self._cache.head = await self._writer.forget(head, journal_from, gone, kept, events)
             self._cache.forgot(gone)
         return True
