@@ -3,9 +3,9 @@ from contextlib import aclosing
 import pytest
 
 from interrupt_bridge.errors import LogGap
-from tests.service.test_client import take
 from tests.support import events as e
 from tests.support.rig import Rig
+from tests.support.waiting import take
 from tests.support.workload import workload
 
 

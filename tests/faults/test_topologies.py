@@ -6,9 +6,8 @@ from redis.cluster import key_slot
 
 from interrupt_bridge import Client
 from tests.faults.common import chunks, verify
-from tests.service.test_client import take
 from tests.support.rig import Rig
-from tests.support.waiting import free_port, until
+from tests.support.waiting import free_port, take, until
 from tests.support.workload import workload
 
 SLOTS = [(0, 5460), (5461, 10922), (10923, 16383)]

@@ -3,17 +3,8 @@ import socket
 import pytest
 
 from tests.support import events as e
-from tests.support.a2a import BEARER, TOKEN, message, rpc
+from tests.support.a2a import BEARER, CARD, TOKEN, rpc, send
 from tests.support.waiting import until
-
-CARD = "/.well-known/agent-card.json"
-
-
-def send(gateway, text="hi", **fields):
-    configuration = {"returnImmediately": True}
-    return rpc(
-        gateway, "SendMessage", {"message": message(text, **fields), "configuration": configuration}
-    )
 
 
 def test_without_a_token_it_refuses_to_start(rig):

@@ -3,11 +3,8 @@ import asyncio
 import pytest
 
 from tests.support import events as e
-from tests.support.a2a import message, rpc
+from tests.support.a2a import PERMISSION, QUESTION, REJECT, message, rpc
 from tests.support.waiting import eventually
-
-PERMISSION, QUESTION = "a2a.interrupt.permission.reply", "a2a.interrupt.question.reply"
-REJECT = "a2a.interrupt.question.reject"
 
 
 async def answered(rig, resolution, *call, **options):

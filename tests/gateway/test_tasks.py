@@ -1,19 +1,8 @@
 import asyncio
 
-from a2a import types
-
-from tests.gateway.test_access import send
 from tests.support import events as e
-from tests.support.a2a import BEARER, Stream, connect, request, rpc
+from tests.support.a2a import BEARER, Stream, connect, request, rpc, send, state, subscribe
 from tests.support.waiting import eventually, until
-
-
-def subscribe(client, task_id):
-    return Stream(client.subscribe(types.SubscribeToTaskRequest(id=task_id)))
-
-
-def state(gateway, task_id):
-    return rpc(gateway, "GetTask", {"id": task_id})["status"]["state"].removeprefix("TASK_STATE_")
 
 
 async def test_a_task_begun_elsewhere_shows_all_its_prompts_and_can_be_followed(rig, gateway):

@@ -8,11 +8,20 @@ import pytest
 from a2a import types
 from a2a.client import A2AClientError
 
-from tests.gateway.test_access import send
-from tests.gateway.test_answering import PERMISSION, QUESTION
-from tests.gateway.test_tasks import state, subscribe
 from tests.opencode.model import ask, bash, choice, delegate
-from tests.support.a2a import Stream, connect, message, request, rpc, start_gateway
+from tests.support.a2a import (
+    QUESTION,
+    Stream,
+    approve,
+    connect,
+    message,
+    request,
+    rpc,
+    send,
+    start_gateway,
+    state,
+    subscribe,
+)
 from tests.support.waiting import until
 
 TOUCH = [bash("touch marker")]
@@ -21,10 +30,6 @@ TOUCH = [bash("touch marker")]
 @pytest.fixture
 def gateway(live):
     return start_gateway(live.rig, "--directory", live.directory)
-
-
-def approve(gateway, interrupt):
-    assert rpc(gateway, PERMISSION, {"request_id": interrupt["request_id"], "reply": "once"})["ok"]
 
 
 @pytest.mark.parametrize("asker", ["root", "subagent"])

@@ -6,12 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.gateway.test_access import CARD, send
 from tests.opencode.live import Live
 from tests.opencode.model import bash, delegate
 from tests.opencode.server import OpenCode
-from tests.opencode.test_gateway import approve
-from tests.support.a2a import start_gateway
+from tests.support.a2a import CARD, approve, send, start_gateway
 from tests.support.processes import run
 from tests.support.waiting import until
 

@@ -11,11 +11,10 @@ import redis
 
 from interrupt_bridge import Client, errors
 from interrupt_contracts.commands import Command
-from tests.service.test_client import take
 from tests.support import events as e
 from tests.support.redis_server import client_for
 from tests.support.rig import Rig
-from tests.support.waiting import eventually, until
+from tests.support.waiting import eventually, take, until
 
 
 @pytest.fixture

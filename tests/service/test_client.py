@@ -10,12 +10,7 @@ from interrupt_bridge.errors import SettingError
 from interrupt_contracts.updates import ArtifactUpdate, StatusUpdate
 from tests.support import events as e
 from tests.support.rig import Rig
-from tests.support.waiting import until
-
-
-async def take(updates, count):
-    async with asyncio.timeout(30), aclosing(updates):
-        return [await anext(updates) for _ in range(count)]
+from tests.support.waiting import take, until
 
 
 async def test_subscribe_resumes_after_an_offset_and_goes_on_live(rig):

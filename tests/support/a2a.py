@@ -12,6 +12,9 @@ from tests.support.rig import brief
 
 TOKEN = "test-token"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
+CARD = "/.well-known/agent-card.json"
+PERMISSION, QUESTION = "a2a.interrupt.permission.reply", "a2a.interrupt.question.reply"
+REJECT = "a2a.interrupt.question.reject"
 
 
 def start_gateway(rig, *flags):
@@ -40,6 +43,25 @@ def rpc(gateway, method, params, version="1.0", path="/"):
     headers = BEARER | ({"A2A-Version": version} if version else {})
     reply = gateway.post(path, json=call, headers=headers).json()
     return reply.get("result") or reply["error"]
+
+
+def send(gateway, text="hi", **fields):
+    configuration = {"returnImmediately": True}
+    return rpc(
+        gateway, "SendMessage", {"message": message(text, **fields), "configuration": configuration}
+    )
+
+
+def subscribe(client, task_id):
+    return Stream(client.subscribe(types.SubscribeToTaskRequest(id=task_id)))
+
+
+def state(gateway, task_id):
+    return rpc(gateway, "GetTask", {"id": task_id})["status"]["state"].removeprefix("TASK_STATE_")
+
+
+def approve(gateway, interrupt):
+    assert rpc(gateway, PERMISSION, {"request_id": interrupt["request_id"], "reply": "once"})["ok"]
 
 
 class Stream:

@@ -2,6 +2,7 @@ import asyncio
 import inspect
 import socket
 import time
+from contextlib import aclosing
 
 
 def until(condition, timeout=30):
@@ -34,3 +35,8 @@ def _describe(condition):
         return inspect.getsource(condition).strip()
     except (OSError, TypeError):
         return repr(condition)
+
+
+async def take(updates, count):
+    async with asyncio.timeout(30), aclosing(updates):
+        return [await anext(updates) for _ in range(count)]
