@@ -125,6 +125,33 @@ def test_a_later_denial_is_not_widened(bridged, where):
     assert "skill" in parent.tools()
 
 
+@pytest.mark.parametrize("ending", ["unheard", "after a takeover", "undelivered"])
+def test_a_stricter_agent_is_not_widened_however_the_bridges_turn_ends(bridged, ending):
+    live = bridged(agent={"careful": {"mode": "primary", "permission": {"task": "deny"}}})
+    live.proxy.refuse = b"prompt_async" if ending == "undelivered" else None
+    send(live.gateway, live.script([bash("true")]).prompt)
+    (first, *_) = until(live.rig.statuses)
+    session = first["statusUpdate"]["metadata"]["shared"]["session"]["id"]
+    if ending == "unheard":
+        request_id = live.asked()["request_id"]
+        live.cut_events()
+        live.call("POST", f"/permission/{request_id}/reply", {"reply": "once"})
+        until(lambda: session not in live.call("GET", "/session/status"))
+        live.mend_events()
+    elif ending == "after a takeover":
+        live.asked()
+        live.connector.stop()
+        successor = live.start_connector()
+        until(lambda: successor.logged("connected"))
+        live.call("POST", f"/session/{session}/abort")
+    live.story()
+
+    in_terminal = live.script()
+    body = {"parts": [{"type": "text", "text": in_terminal.prompt}], "agent": "careful"}
+    live.call("POST", f"/session/{session}/message", body)
+    assert in_terminal.tools().keys() & {"task", "read"} == {"read"}
+
+
 def test_a_subagents_foreground_bash_works_and_its_background_call_is_refused(bridged):
     live = bridged()
     _, child = delegated(

@@ -91,5 +91,8 @@ class Runtime(Protocol):
 
     async def prompt(self, session_id: str, prompt: Prompt) -> None: ...
 
+    async def tidy(self, session_id: str, task_id: str) -> None:
+        """Undo what `prompt` set up. The bridge is ending the task, and no event may say so."""
+
     async def cancel(self, session_id: str) -> bool:
         """Abort the session's turn. True if events will say so."""

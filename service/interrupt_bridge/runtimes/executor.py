@@ -146,6 +146,7 @@ class Executor:
         try:
             await self._runtime.prompt(session, prompt)
         except RuntimeFailure as error:
+            await self._tidy(session, prompt.task_id)
             why = "undelivered", str(error)
             self._outbox.put(appended.task_ended(name, session, prompt.task_id, "failed", *why))
             return "failed"
@@ -161,11 +162,19 @@ class Executor:
                 return "refused"
             if await self._runtime.cancel(task.root):
                 await self._task(task.id, ABORT_SECONDS, lambda _: False)
+            await self._tidy(task.root, task.id)
             ended = appended.task_ended(self._name, task.root, task.id, "canceled", "canceled")
             self._outbox.put(ended)
             return "done"
         finally:
             self.canceling.discard(cancel.task_id)
+
+    async def _tidy(self, session_id: str, task_id: str) -> None:
+        try:
+            await self._runtime.tidy(session_id, task_id)
+        except RuntimeFailure as error:
+            about = {"task": task_id, "cause": str(error)}
+            log.warning("could not tidy up after a task", extra=about)
 
     async def _task(
         self, task_id: str, seconds: float, ready: Callable[[Task], bool]

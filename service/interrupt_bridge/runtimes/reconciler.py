@@ -162,10 +162,11 @@ class Reconciler:
             # That is the turn before: the prompt has not arrived, so far.
             if active or now - task.state_at < STARTING_MS:
                 return found
-            state, message = "failed", "The prompt never reached the runtime"
+            state, message = "failed", appended.UNDELIVERED
         else:
             found += turn.output
         if not active:
+            await self._runtime.tidy(task.root, task.id)
             ended = appended.task_ended(self._name, task.root, task.id, state, turn.reason, message)
             found.append(ended)
         return found

@@ -7,6 +7,8 @@ from interrupt_bridge.lifecycle.records import Submission
 from interrupt_contracts.commands import Answer
 from interrupt_contracts.events import TerminalState
 
+UNDELIVERED = "The prompt never reached the runtime"
+
 
 def entry(runtime: str, kind: str, properties: dict[str, str | None]) -> dict[str, str]:
     given = {name: value for name, value in properties.items() if value is not None}

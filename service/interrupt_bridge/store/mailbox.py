@@ -107,7 +107,7 @@ class Mailbox(Reader):
         )
         for task_id in map(bytes.decode, late):
             task = await self.record(records.submission_key(task_id))
-            why = "undelivered", "The prompt never reached the runtime"
+            why = "undelivered", appended.UNDELIVERED
             await self.take(task_id, appended.never_started(task, "failed", *why) if task else ())
 
     async def append(

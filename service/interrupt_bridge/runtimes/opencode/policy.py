@@ -6,6 +6,7 @@ alone. So a denial followed by the agent's own rules leaves the parent as it was
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from importlib.resources import files
 from string import Template
@@ -56,6 +57,13 @@ def foreign_rules(session_rules: Sequence[Rule]) -> list[Rule]:
     return found
 
 
+def holds_copy(session_rules: Sequence[Rule]) -> bool:
+    """Whether the bridge's latest rules do more than deny."""
+    marks = [place for place, rule in enumerate(session_rules) if rule["permission"] == MARKER]
+    latest = session_rules[marks[-2] + 1 : marks[-1]] if marks[1:] else ()
+    return any(rule["action"] != "deny" for rule in latest)
+
+
 class Policy:
     """A copy of an agent's rules would widen a stricter agent or a later configuration.
 
@@ -66,18 +74,41 @@ class Policy:
         self._api = api
         offered = [{"name": name} for name in (*sorted(PROFILES["opencode"].dispatch), *hide)]
         self._hidden = list(subagent_tools(offered, profile="opencode", hide=hide).removed)
+        self._tasks: dict[str, str] = {}
+        """By session, the task for which this process gave the copy."""
+        self._starting: set[str] = set()
+        """Sessions in which an idle may still be a repeat from the turn before."""
 
-    async def before_turn(self, session: dict[str, Any]) -> str:
+    async def before_turn(self, session: dict[str, Any], task_id: str) -> str:
         """Returns the agent that must run the turn."""
         agents = await self._primary_agents(session["directory"])
         name = session["agent"] if session.get("agent") in agents else next(iter(agents))
         operators = [*agents[name], *foreign_rules(session.get("permission", []))]
         copied = [rule for tool in self._hidden for rule in own_rules(tool, operators)]
+        self._tasks[session["id"]] = task_id
+        self._starting.add(session["id"])
         await self._deny(session["id"], *copied)
         return str(name)
 
-    async def after_turn(self, session_id: str) -> None:
-        await self._deny(session_id)
+    def under_way(self, session_id: str) -> None:
+        self._starting.discard(session_id)
+
+    def reconnected(self) -> None:
+        self._starting.clear()
+
+    async def after_turn(self, session_id: str, task_id: str | None = None) -> None:
+        """Withdraw the copy, whichever replica gave it, unless a newer turn has it."""
+        # A project with a broken configuration must not keep its task from ending.
+        with suppress(Rejected):
+            session = await self._api.get("session", session_id) or {}
+            if task_id is None and session_id in self._starting:
+                return
+            if task_id is not None and self._tasks.get(session_id, task_id) != task_id:
+                return
+            self._tasks.pop(session_id, None)
+            self._starting.discard(session_id)
+            if holds_copy(session.get("permission", [])):
+                await self._deny(session_id)
 
     async def describe(self) -> SubagentPolicy:
         """How far the rule holds, in the server's own directory."""

@@ -35,7 +35,6 @@ class OpenCode:
         self._linked: dict[str, bool] = {}
         """Sessions whose ancestry has been given, and whether the policy covers each."""
         self._deleted: set[str] = set()
-        self._in_turn: set[str] = set()
         self._aborting: set[str] = set()
 
     async def declare(self, owner: str) -> Connector:
@@ -54,6 +53,8 @@ class OpenCode:
     async def events(self) -> AsyncIterator[AsyncIterator[Heard]]:
         self._linked.clear()
         self._aborting.clear()
+        if self._policy:
+            self._policy.reconnected()
         async with self._api.events() as stream:
             await anext(stream, None)  # `server.connected`: from here on, nothing is missed.
             yield self._hear(stream)
@@ -77,8 +78,8 @@ class OpenCode:
                 self._deleted.add(session)
             if kind == "session.status" and not idle and session in self._deleted:
                 continue  # Its turn stirs again if someone answers it. That is no new task.
-            if kind == "session.status":
-                await self._track_turn(session, idle=idle)
+            if self._policy and self._linked.get(session):
+                await _tell(self._policy, kind, body, idle=idle)
             if idle and session in self._aborting:
                 # Between two steps of a turn, OpenCode reports an abort as a plain idle.
                 self._aborting.discard(session)
@@ -86,15 +87,6 @@ class OpenCode:
             asks = body.get("id") if kind.endswith(".asked") else None
             directory = envelope.get("directory") if session else None
             yield Heard(raw, directory, asks, idle or kind in ENDINGS, kind in RECHECKS)
-
-    async def _track_turn(self, session_id: str, *, idle: bool) -> None:
-        """Tell the policy, before anyone else, that a turn in one of its sessions is over."""
-        if not idle and self._linked.get(session_id):
-            self._in_turn.add(session_id)
-        elif idle and self._policy and session_id in self._in_turn:
-            self._in_turn.discard(session_id)
-            with suppress(Rejected):
-                await self._policy.after_turn(session_id)
 
     async def ancestry(self, session_id: str) -> list[Heard]:
         if len(self._linked) > MAX_KNOWN:
@@ -193,9 +185,13 @@ class OpenCode:
         if agent := session.get("agent"):
             body["agent"] = agent
         if self._policy and is_marked(session):
-            body["agent"] = await self._policy.before_turn(session)
+            body["agent"] = await self._policy.before_turn(session, prompt.task_id)
         if not await self._api.post("session", session_id, "prompt_async", body=body):
             raise RuntimeFailure("OpenCode no longer has the session")
+
+    async def tidy(self, session_id: str, task_id: str) -> None:
+        if self._policy:
+            await self._policy.after_turn(session_id, task_id)
 
     async def cancel(self, session_id: str) -> bool:
         if session_id in await self._v2():
@@ -203,3 +199,12 @@ class OpenCode:
             return False
         self._aborting.add(session_id)
         return bool(await self._api.post("session", session_id, "abort"))
+
+
+async def _tell(policy: Policy, kind: str, body: dict[str, Any], *, idle: bool) -> None:
+    """The policy learns that a turn is over before anyone else does."""
+    session, error = body["sessionID"], body.get("error")
+    if not idle and (kind in ("session.status", "session.error") or kind.endswith(".asked")):
+        policy.under_way(session)
+    if idle or (kind == "session.error" and isinstance(error, dict) and error.get("name") == ABORT):
+        await policy.after_turn(session)
