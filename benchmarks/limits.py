@@ -8,7 +8,7 @@ from statistics import median
 from benchmarks import workloads
 from benchmarks.harness import Bench, peak_megabytes, report
 from benchmarks.speed import EVENTS
-from tests.support.rig import Rig
+from tests.support.rig import Rig, windows_of
 from tests.support.waiting import until
 
 MIB = 1024 * 1024
@@ -110,8 +110,7 @@ def housekeeping(bench: Bench) -> None:
     with Rig(bench.server.url, bench.redis) as rig:
         sessions = [workloads.new_id("ses") for _ in range(20_000)]
         bench.load(rig.stream, [workloads.ask(workloads.new_id("per"), s) for s in sessions * 5])
-        windows = "interrupt-ttl", "dedup-window", "log-retention", "input-retention"
-        rig.worker("--log-level", "error", *(f"--{name}=5" for name in windows))
+        rig.worker("--log-level", "error", *windows_of(5))
         began = time.perf_counter()
         rig.settle()
         until(lambda: bench.redis.hlen(rig.key("state")) == 1, timeout=300)

@@ -3,15 +3,9 @@ import pytest
 from tests.faults.common import GROUP, LONG
 from tests.support import events as e
 from tests.support.model import check_promise
-from tests.support.rig import Rig
+from tests.support.rig import Rig, windows_of
 from tests.support.waiting import until
 from tests.support.workload import workload
-
-WINDOWS = ["interrupt-ttl", "dedup-window", "log-retention", "input-retention", "dead-retention"]
-
-
-def short(seconds=1):
-    return [word for name in WINDOWS for word in (f"--{name}", seconds)]
 
 
 def test_a_prompt_expires_at_its_deadline_once(rig):
@@ -84,7 +78,7 @@ def test_entries_that_a_producer_trims_unread_are_counted(rig):
 @pytest.mark.timeout(900)
 def test_with_short_windows_memory_is_flat_and_nothing_is_left(start_redis):
     with Rig(start_redis().url) as rig:
-        rig.worker(*short())
+        rig.worker(*windows_of(1))
 
         def sizes():
             count = {b"stream": "XLEN", b"hash": "HLEN", b"zset": "ZCARD"}

@@ -20,6 +20,12 @@ def brief(update):
     return " ".join([state, *(interrupt[name] for name in names if name in interrupt)])
 
 
+def windows_of(seconds):
+    """Flags that give a worker this length for every deadline and retention."""
+    names = "interrupt-ttl", "dedup-window", "log-retention", "input-retention", "dead-retention"
+    return [word for name in names for word in (f"--{name}", seconds)]
+
+
 class Rig:
     def __init__(self, url, redis=None, stream=None):
         self.url = url
