@@ -4,19 +4,23 @@ A session's rules outrank its agent's, the last match wins, and a child inherits
 alone. So a denial followed by the agent's own rules leaves the parent as it was.
 """
 
+import asyncio
 import json
+import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from importlib.resources import files
 from string import Template
 from typing import Any, Literal
+from weakref import WeakValueDictionary
 
 from interrupt_bridge.errors import ToolRefused
 from interrupt_bridge.runtimes.base import Rejected
 from interrupt_bridge.runtimes.opencode.api import Api
 from interrupt_bridge.subagents import PROFILES, subagent_tools
 from interrupt_contracts.commands import SubagentPolicy
+
+log = logging.getLogger(__name__)
 
 Rule = dict[str, str]
 
@@ -57,13 +61,6 @@ def foreign_rules(session_rules: Sequence[Rule]) -> list[Rule]:
     return found
 
 
-def holds_copy(session_rules: Sequence[Rule]) -> bool:
-    """Whether the bridge's latest rules do more than deny."""
-    marks = [place for place, rule in enumerate(session_rules) if rule["permission"] == MARKER]
-    latest = session_rules[marks[-2] + 1 : marks[-1]] if marks[1:] else ()
-    return any(rule["action"] != "deny" for rule in latest)
-
-
 class Policy:
     """A copy of an agent's rules would widen a stricter agent or a later configuration.
 
@@ -78,6 +75,7 @@ class Policy:
         """By session, the task for which this process gave the copy."""
         self._starting: set[str] = set()
         """Sessions in which an idle may still be a repeat from the turn before."""
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def before_turn(self, session: dict[str, Any], task_id: str) -> str:
         """Returns the agent that must run the turn."""
@@ -85,30 +83,35 @@ class Policy:
         name = session["agent"] if session.get("agent") in agents else next(iter(agents))
         operators = [*agents[name], *foreign_rules(session.get("permission", []))]
         copied = [rule for tool in self._hidden for rule in own_rules(tool, operators)]
-        self._tasks[session["id"]] = task_id
-        self._starting.add(session["id"])
-        await self._deny(session["id"], *copied)
+        async with self._locks.setdefault(session["id"], asyncio.Lock()):
+            self._tasks[session["id"]] = task_id
+            self._starting.add(session["id"])
+            await self._deny(session["id"], *copied)
         return str(name)
 
     def under_way(self, session_id: str) -> None:
         self._starting.discard(session_id)
 
     def reconnected(self) -> None:
+        """Meanwhile, turns may have begun and ended under another replica."""
+        self._tasks.clear()
         self._starting.clear()
 
     async def after_turn(self, session_id: str, task_id: str | None = None) -> None:
         """Withdraw the copy, whichever replica gave it, unless a newer turn has it."""
-        # A project with a broken configuration must not keep its task from ending.
-        with suppress(Rejected):
-            session = await self._api.get("session", session_id) or {}
+        async with self._locks.setdefault(session_id, asyncio.Lock()):
             if task_id is None and session_id in self._starting:
                 return
             if task_id is not None and self._tasks.get(session_id, task_id) != task_id:
                 return
-            self._tasks.pop(session_id, None)
             self._starting.discard(session_id)
-            if holds_copy(session.get("permission", [])):
-                await self._deny(session_id)
+            try:
+                if self._tasks.pop(session_id, None) or await self._holds_copy(session_id):
+                    await self._deny(session_id)
+            except Rejected as error:
+                # A project with a broken configuration must not keep its task from ending.
+                about = {"session": session_id, "cause": str(error)}
+                log.warning("could not withdraw a turn's rules", extra=about)
 
     async def describe(self) -> SubagentPolicy:
         """How far the rule holds, in the server's own directory."""
@@ -125,6 +128,13 @@ class Policy:
             gaps.append("background calls get no error: run `install-opencode-plugin`")
         state: Literal["partial", "enforced"] = "partial" if gaps else "enforced"
         return SubagentPolicy(state=state, hidden=self._hidden, gaps=gaps)
+
+    async def _holds_copy(self, session_id: str) -> bool:
+        """Whether the bridge's latest rules do more than deny."""
+        rules = (await self._api.get("session", session_id) or {}).get("permission", [])
+        marks = [place for place, rule in enumerate(rules) if rule["permission"] == MARKER]
+        latest = rules[marks[-2] + 1 : marks[-1]] if marks[1:] else ()
+        return any(rule["action"] != "deny" for rule in latest)
 
     async def _deny(self, session_id: str, *then: Rule) -> None:
         # Rules can only be appended. The new ones override the old.
