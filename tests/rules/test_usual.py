@@ -16,7 +16,7 @@ from tests.support import events as e
 
 CAPTURES = Path(__file__).parents[1] / "captures"
 RECORDED = [line for p in sorted(CAPTURES.glob("*.jsonl")) for line in p.read_bytes().splitlines()]
-QUICK = [raw for raw in RECORDED if usual.read(raw)]
+QUICK = [raw for raw in RECORDED if usual.read(raw) and b'"payload"' not in raw]
 SAMPLES = {json.loads(raw)["type"]: raw for raw in QUICK} | {
     event["type"]: json.dumps(event).encode()
     for event in (
@@ -56,22 +56,40 @@ def objects_in(properties):
     return [properties, *(value for value in properties.values() if isinstance(value, dict))]
 
 
-def test_opencodes_frequent_events_take_the_quick_way():
-    frequent = {"permission.asked", "permission.replied", "session.status", "session.updated"}
-    frequent |= {"message.updated", "message.part.updated", "message.part.delta"}
-    lines = (CAPTURES / "permission-non-ascii.jsonl").read_bytes().splitlines()
-    kinds = [json.loads(raw)["type"] for raw in lines]
-    assert frequent <= set(kinds)
-    assert all(usual.read(raw) for raw, kind in zip(lines, kinds, strict=True) if kind in frequent)
-
-
-def test_the_recordings_give_the_same_updates_and_state_either_way():
-    entries = [{"event": raw} for raw in RECORDED]
+def assert_same_either_way(entries):
     quick = run(entries)
     with patch.object(usual, "read", return_value=None):
         slow = run(entries)
     assert quick.log
     assert (quick.log, quick.store, quick.dead) == (slow.log, slow.store, slow.dead)
+
+
+@pytest.mark.parametrize("capture", ["permission-non-ascii", "global-event-envelope"])
+def test_opencodes_frequent_events_take_the_quick_way(capture):
+    frequent = {"permission.asked", "permission.replied", "session.status", "session.updated"}
+    frequent |= {"message.updated", "message.part.updated", "message.part.delta"}
+    lines = (CAPTURES / f"{capture}.jsonl").read_bytes().splitlines()
+    kinds = [event.get("payload", event)["type"] for event in map(json.loads, lines)]
+    assert frequent <= set(kinds)
+    assert all(usual.read(raw) for raw, kind in zip(lines, kinds, strict=True) if kind in frequent)
+
+
+def test_the_recordings_give_the_same_updates_and_state_either_way():
+    assert_same_either_way([{"event": raw} for raw in RECORDED])
+
+
+@pytest.mark.parametrize("name", ["id", "type", "directory", "location", "data", "payload"])
+def test_an_odd_envelope_gives_the_same_updates_and_state_either_way(name):
+    entries = []
+    for value in (*ODD, "session.idle", {"directory": "/elsewhere"}, e.busy("other")):
+        plain, inside, outside, flat = (e.busy(f"s{len(entries) + n}") for n in range(4))
+        entries += (
+            e.entry(plain | {name: value}),
+            e.entry({"directory": "/srv", "payload": inside | {name: value}}),
+            e.entry({"directory": "/srv", "payload": outside} | {name: value}),
+            e.entry({"directory": "/srv", "payload": flat}, **{name: str(value)}),
+        )
+    assert_same_either_way(entries)
 
 
 @pytest.mark.parametrize("kind", SAMPLES)

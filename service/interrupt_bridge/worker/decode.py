@@ -14,7 +14,7 @@ from interrupt_bridge.lifecycle.event import Event, Origin, Unusable
 from interrupt_bridge.store.dead_letters import MAX_ENTRY_BYTES
 from interrupt_bridge.validation import first_problem
 from interrupt_bridge.worker import usual
-from interrupt_bridge.worker.envelope import Envelope, unwrap
+from interrupt_bridge.worker.envelope import MAX_DIRECTORY, Envelope, unwrap
 from interrupt_contracts import events
 from interrupt_contracts.events import MAX_ID_LENGTH, EntryFields, Properties
 
@@ -42,8 +42,9 @@ def decode(entry: str, fields: dict[bytes, bytes]) -> Event | None:
     raw, alone = fields.get(b"event", b""), len(fields) == 1
     size = len(raw) if raw and alone else sum(map(len, fields.values()))
     properties: Properties | None
-    if raw and size <= MAX_ENTRY_BYTES and (found := usual.read(raw)):
-        kind, properties, event_id, directory = found.type, found.properties, found.id, None
+    if size <= MAX_ENTRY_BYTES and b"type" not in fields and (found := usual.read(raw)):
+        kind, properties = found.type, found.properties
+        event_id, directory = found.id, found.directory
     else:
         envelope, properties = _read_closely(fields, size)
         if properties is None:
@@ -150,7 +151,7 @@ def _event_id(value: object) -> str | None:
 def _directory(envelope: Envelope) -> str | None:
     location = envelope.location if isinstance(envelope.location, dict) else {}
     directory = envelope.directory or location.get("directory")
-    return directory if isinstance(directory, str) and len(directory) <= 4096 else None
+    return directory if isinstance(directory, str) and len(directory) <= MAX_DIRECTORY else None
 
 
 def _diff_size(properties: Properties | None) -> int:

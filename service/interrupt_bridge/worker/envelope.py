@@ -12,6 +12,7 @@ from msgspec import Raw, Struct
 from interrupt_bridge.lifecycle.event import Unusable
 
 MAX_DEPTH = 64
+MAX_DIRECTORY = 4096
 TOO_DEEP = f"nested deeper than {MAX_DEPTH} levels"
 HOLDERS = (b"event", b"__data__", b"data", b"payload", b"properties")
 

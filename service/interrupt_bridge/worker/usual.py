@@ -1,8 +1,8 @@
 """A quick way to read an event in its usual form, derived from the contract's models.
 
-A model's twin is a msgspec struct with the same attributes. It takes a part of what the model
-takes, and gives the same values. Whatever it refuses goes to the model, which alone decides
-what is an error and how it is worded.
+A model's twin is a msgspec struct with the same attributes and values. It is stricter about
+every field, and whatever it refuses goes to the model, which alone decides what is an error and
+how it is worded.
 """
 
 from collections.abc import Callable
@@ -17,8 +17,10 @@ from msgspec import Meta, Struct
 from pydantic import AliasChoices, BaseModel
 from pydantic.fields import FieldInfo
 
-from interrupt_bridge.worker.envelope import may_be_too_deep
+from interrupt_bridge.worker.envelope import MAX_DIRECTORY, may_be_too_deep
 from interrupt_contracts.events import MAX_ID_LENGTH, PROPERTIES, Properties
+
+Directory = Annotated[str, Meta(max_length=MAX_DIRECTORY)] | None
 
 
 class Usual(Struct, kw_only=True, tag_field="type", gc=False):
@@ -27,8 +29,16 @@ class Usual(Struct, kw_only=True, tag_field="type", gc=False):
     type: ClassVar[str]
     properties: Properties
     id: Annotated[str, Meta(max_length=MAX_ID_LENGTH)] | None = None
-    directory: None = None
+    directory: Directory = None
     location: None = None
+
+
+class _Global(Struct, kw_only=True, gc=False):
+    """An event as OpenCode's /global/event wraps it, and so as the connector appends it."""
+
+    payload: Usual
+    directory: Directory
+    type: None = None
 
 
 def read(raw: bytes) -> Usual | None:
@@ -36,7 +46,13 @@ def read(raw: bytes) -> Usual | None:
     try:
         if not raw.isascii():
             raw.decode()  # msgspec does not check the text that it skips.
-        return None if may_be_too_deep(raw) else _parse(raw)
+        if may_be_too_deep(raw):
+            return None
+        if not raw.startswith(b'{"directory":'):
+            return _parse(raw)
+        outer = _parse_global(raw)
+        outer.payload.directory = outer.directory
+        return outer.payload
     except (UnicodeDecodeError, msgspec.DecodeError):
         return None
 
@@ -117,4 +133,7 @@ _KINDS: list[Any] = [
     for name, model in PROPERTIES.items()
     if (twin := _twin(model))
 ]
-_parse: Callable[[bytes], Usual] = msgspec.json.Decoder(reduce(or_, _KINDS)).decode
+_ANY_KIND = reduce(or_, _KINDS)
+_ANY_GLOBAL: Any = msgspec.defstruct("Global", [("payload", _ANY_KIND)], bases=(_Global,))
+_parse: Callable[[bytes], Usual] = msgspec.json.Decoder(_ANY_KIND).decode
+_parse_global: Callable[[bytes], _Global] = msgspec.json.Decoder(_ANY_GLOBAL).decode
