@@ -14,6 +14,7 @@ SCENARIOS = {
     for scenario in (
         speed.backlog,
         speed.recording,
+        speed.wrapped,
         speed.latency,
         limits.growth,
         limits.shapes,

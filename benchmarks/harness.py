@@ -36,10 +36,11 @@ class Bench:
             until(lambda: any(c["cmd"] == "xreadgroup" for c in self.redis.client_list()))
             yield rig
 
-    def load(self, stream: str, events: Sequence[bytes]) -> bytes:
+    def load(self, stream: str, events: Sequence[bytes], fields: Sequence[str] = ()) -> bytes:
         """Append events as fast as Redis takes them, and return the last id."""
-        start = b"*5\r\n$4\r\nXADD\r\n$%d\r\n%s\r\n$1\r\n*\r\n$5\r\nevent\r\n"
-        start %= len(stream), stream.encode()
+        words = [word.encode() for word in ("XADD", stream, "*", *fields, "event")]
+        start = b"*%d\r\n" % (len(words) + 1)
+        start += b"".join(b"$%d\r\n%s\r\n" % (len(word), word) for word in words)
         with socket.create_connection(("127.0.0.1", self.server.port)) as connection:
             connection.sendall(b"CLIENT REPLY OFF\r\n")
             connection.sendall(b"".join(b"%s$%d\r\n%s\r\n" % (start, len(e), e) for e in events))
@@ -47,11 +48,11 @@ class Bench:
             connection.recv(16)
         return self.redis.xinfo_stream(stream)["last-generated-id"]
 
-    def rate(self, rig: Rig, events: Sequence[bytes]) -> float:
+    def rate(self, rig: Rig, events: Sequence[bytes], fields: Sequence[str] = ()) -> float:
         """Events a second over a backlog. The contenders are paused while it is loaded."""
         for process in rig.processes:
             process.send(signal.SIGSTOP)
-        last = self.load(rig.stream, events)
+        last = self.load(rig.stream, events, fields)
         began = time.perf_counter()
         for process in rig.processes:
             process.send(signal.SIGCONT)
@@ -67,10 +68,13 @@ class Bench:
         with self.running(contender, replicas) as rig:
             return self.rate(rig, events)
 
-    def medians(self, trials: dict[str, Callable[[], float]]) -> dict[str, float]:
+    def results(self, trials: dict[str, Callable[[], float]]) -> dict[str, list[float]]:
         """Run the trials in turn, several times over, so that a noisy minute hits them all."""
         rounds = [{name: trial() for name, trial in trials.items()} for _ in range(self.rounds)]
-        return {name: median(results[name] for results in rounds) for name in trials}
+        return {name: [results[name] for results in rounds] for name in trials}
+
+    def medians(self, trials: dict[str, Callable[[], float]]) -> dict[str, float]:
+        return {name: median(values) for name, values in self.results(trials).items()}
 
     def _finished(self, rig: Rig, last: bytes) -> bool:
         if cursor := self.redis.hget(rig.key("meta"), "cursor"):

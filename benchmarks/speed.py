@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from functools import partial
+from operator import truediv
 from statistics import median, quantiles
 
 from benchmarks import workloads
@@ -23,6 +24,20 @@ def backlog(bench: Bench) -> None:
 def recording(bench: Bench) -> None:
     """(b) A backlog of 100,000 events in the mix of a real recording"""
     _compare(bench, workloads.recorded(EVENTS))
+
+
+def wrapped(bench: Bench) -> None:
+    """Workload (b) as the connector appends it: in an envelope, with three more fields"""
+    plain = workloads.recorded(EVENTS)
+    events = [b'{"directory":"/srv/app","project":"global","payload":%s}' % e for e in plain]
+
+    def trial() -> float:
+        with bench.running() as rig:
+            fields = "runtime", "default", "directory", "/srv/app", "provider", "opencode"
+            return bench.rate(rig, events, fields)
+
+    rates = bench.medians({"plain": partial(bench.fresh_rate, plain), "wrapped": trial})
+    report("wrapped / plain", f"{rates['wrapped'] / rates['plain']:.2f}")
 
 
 def latency(bench: Bench) -> None:
@@ -58,8 +73,11 @@ def delays(rig: Rig, events: Sequence[bytes]) -> list[float]:
 
 def _compare(bench: Bench, events: list[bytes]) -> None:
     shares = {"worker": events, "ordinary": events[:ORDINARY_EVENTS], "floor": events}
-    rates = bench.medians({n: partial(bench.fresh_rate, share, n) for n, share in shares.items()})
+    rounds = bench.results({n: partial(bench.fresh_rate, share, n) for n, share in shares.items()})
+    rates = {name: median(values) for name, values in rounds.items()}
     for name, rate in rates.items():
         report(name, f"{rate:,.0f} events/s")
-    report("worker / ordinary", f"{rates['worker'] / rates['ordinary']:.1f}")
-    report("worker / floor", f"{rates['worker'] / rates['floor']:.2f}")
+    for other, digits in (("ordinary", 1), ("floor", 2)):
+        each = list(map(truediv, rounds["worker"], rounds[other]))
+        spread = f"single rounds: {min(each):.{digits}f} to {max(each):.{digits}f}"
+        report(f"worker / {other}", f"{rates['worker'] / rates[other]:.{digits}f} ({spread})")
