@@ -88,8 +88,12 @@ def status(task: Task, state: str, at: int, message: str | None) -> dict[str, An
 
 
 def _status(state: str, at: int) -> dict[str, Any]:
-    second = datetime.fromtimestamp(at // 1000, UTC)
-    return {"state": STATES[state], "timestamp": f"{second:%Y-%m-%dT%H:%M:%S}.{at % 1000:03}Z"}
+    return {"state": STATES[state], "timestamp": f"{_second(at // 1000)}.{at % 1000:03}Z"}
+
+
+@lru_cache(maxsize=8)
+def _second(number: int) -> str:
+    return f"{datetime.fromtimestamp(number, UTC):%Y-%m-%dT%H:%M:%S}"
 
 
 @lru_cache(maxsize=64)
