@@ -1,5 +1,6 @@
 import pytest
 
+from interrupt_bridge.store.writer import LOAD_KEYS
 from tests.faults.common import GROUP, LONG
 from tests.support import events as e
 from tests.support.model import check_promise
@@ -131,3 +132,22 @@ def test_forgetting_large_output_does_not_read_it(start_redis):
         rig.worker("--dedup-window", 1)
         until(lambda: rig.redis.hlen(rig.key("state")) == 1)
         assert rig.redis.info("stats")["total_net_output_bytes"] < 2**20
+
+
+def test_forgetting_many_records_reads_a_few_in_each_script(start_redis):
+    with Rig(start_redis().url) as rig:
+        first = rig.worker()
+        rig.send(*(e.replied(f"p{n}") for n in range(2 * LOAD_KEYS)))
+        rig.settle()
+        first.stop()
+        read_by_script = [0]
+        with rig.redis.monitor() as monitor:
+            rig.worker("--dedup-window", 1)
+            while sum(read_by_script) < 2 * LOAD_KEYS:
+                name, *arguments = monitor.next_command()["command"].split(" ")
+                if name.startswith("EVAL"):
+                    read_by_script.append(0)
+                elif name == "HMGET" and arguments[0] == rig.key("state"):
+                    read_by_script[-1] += len(arguments) - 1
+        assert max(read_by_script) <= LOAD_KEYS
+        until(lambda: rig.redis.hlen(rig.key("state")) == 1)

@@ -16,6 +16,7 @@ from interrupt_bridge.store.keys import FORMAT, GROUP, Keys, check_format, claim
 BATCH_ENTRIES = 500
 BATCH_BYTES = 1024 * 1024
 JOURNAL_BYTES = 64 * 1024
+LOAD_KEYS = 2000
 CLAIM_MS = 60_000
 
 _READ, _COMMIT, _PREPARE = Script("read"), Script("commit"), Script("prepare")
@@ -77,8 +78,11 @@ class Writer:
         return int(reply[1])
 
     async def load(self, keys: set[str]) -> dict[str, Record]:
-        """The records that exist under these keys."""
-        flat = await self.connection.run(_LOAD, [self.keys.state], pack(keys))
+        """The records that exist under these keys. Redis serves others between the steps."""
+        wanted, flat = list(keys), []
+        for start in range(0, len(wanted), LOAD_KEYS):
+            step = pack(wanted[start : start + LOAD_KEYS])
+            flat += await self.connection.run(_LOAD, [self.keys.state], step)
         found = list(map(bytes.decode, flat[::2]))
         return dict(zip(found, map(decode_record, found, flat[1::2]), strict=True))
 
