@@ -1,6 +1,6 @@
 import pytest
 
-from interrupt_bridge.store.writer import LOAD_KEYS
+from interrupt_bridge.store.writer import JOURNAL_BYTES, LOAD_KEYS
 from tests.faults.common import GROUP, LONG
 from tests.support import events as e
 from tests.support.model import check_promise
@@ -134,20 +134,43 @@ def test_forgetting_large_output_does_not_read_it(start_redis):
         assert rig.redis.info("stats")["total_net_output_bytes"] < 2**20
 
 
+def keys_in_each_script(rig, command, total):
+    """Let a worker forget everything, and count the requests that each script gives `command`."""
+    counts = [0]
+    with rig.redis.monitor() as monitor:
+        rig.worker("--dedup-window", 1)
+        while sum(counts) < total:
+            name, *arguments = monitor.next_command()["command"].split(" ")
+            if name.startswith("EVAL"):
+                counts.append(0)
+            elif name == command and arguments[0] == rig.key("state"):
+                counts[-1] += sum(key.startswith("r") for key in arguments[1:])
+    until(lambda: rig.redis.hlen(rig.key("state")) == 1)
+    return counts
+
+
 def test_forgetting_many_records_reads_a_few_in_each_script(start_redis):
     with Rig(start_redis().url) as rig:
         first = rig.worker()
         rig.send(*(e.replied(f"p{n}") for n in range(2 * LOAD_KEYS)))
         rig.settle()
         first.stop()
-        read_by_script = [0]
-        with rig.redis.monitor() as monitor:
-            rig.worker("--dedup-window", 1)
-            while sum(read_by_script) < 2 * LOAD_KEYS:
-                name, *arguments = monitor.next_command()["command"].split(" ")
-                if name.startswith("EVAL"):
-                    read_by_script.append(0)
-                elif name == "HMGET" and arguments[0] == rig.key("state"):
-                    read_by_script[-1] += len(arguments) - 1
-        assert max(read_by_script) <= LOAD_KEYS
-        until(lambda: rig.redis.hlen(rig.key("state")) == 1)
+        assert max(keys_in_each_script(rig, "HMGET", 2 * LOAD_KEYS)) <= LOAD_KEYS
+
+
+def test_a_burst_after_a_quiet_spell_is_forgotten_in_small_steps(start_redis):
+    with Rig(start_redis().url) as rig:
+        first = rig.worker()
+        # Redis is read in growing steps, which reach their full size over these small commits.
+        for n in range(15):
+            rig.send(e.replied(f"quiet{n}"))
+            rig.settle()
+        first.stop()
+        rig.send(*(e.replied(f"{n:0100}") for n in range(4000)))
+        second = rig.worker()
+        rig.settle()
+        second.stop()
+        newest = int(rig.redis.xrevrange(rig.key("journal"), count=1)[0][0].split(b"-")[0])
+        until(lambda: rig.redis.time()[0] > newest // 1000 + 1)
+        steps = keys_in_each_script(rig, "HDEL", 4000)
+        assert max(steps) * 100 < 2 * JOURNAL_BYTES
