@@ -26,6 +26,16 @@ SCENARIOS = {
 }
 
 
+def longest_script(server: RedisServer) -> str:
+    """SLOWLOG also counts a pause of the whole machine, which the percentile leaves out."""
+    calls = server.client.slowlog_get(100_000)
+    times = sorted(call["duration"] / 1000 for call in calls if call["command"].startswith(b"EVAL"))
+    if not times:
+        return "under 2 ms"
+    p99 = times[len(times) * 99 // 100]
+    return f"{times[-1]:.0f} ms (p99 of the {len(times):,} over 2 ms: {p99:.0f} ms)"
+
+
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(SCENARIOS)))
 @click.option("--rounds", default=5, show_default=True, help="Runs behind each median.")
@@ -45,12 +55,7 @@ def main(names: tuple[str, ...], rounds: int, aof: bool) -> None:
                 print(f"\n{name}: {SCENARIOS[name].__doc__}", flush=True)
                 redis.slowlog_reset()
                 SCENARIOS[name](Bench(server, rounds))
-                scripts = [
-                    call["duration"] / 1000
-                    for call in redis.slowlog_get(100_000)
-                    if call["command"].startswith(b"EVAL")
-                ]
-                report("longest script", f"{max(scripts):.0f} ms" if scripts else "under 2 ms")
+                report("longest script", longest_script(server))
         finally:
             server.kill()
 
