@@ -39,14 +39,25 @@ async def run_together(*jobs: Coroutine[Any, Any, Any]) -> None:
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        running = set(tasks)
-        while running:
-            # Again and again, because a library's retry loop can swallow a cancellation.
-            for task in running:
-                task.cancel()
-            _, running = await asyncio.wait(running, timeout=1)
+        stopping, interruption = asyncio.create_task(_stop(set(tasks))), None
+        while not stopping.done():
+            try:
+                await asyncio.shield(stopping)
+            except asyncio.CancelledError as error:
+                # Leaving now would close the connections that the jobs need to clean up.
+                interruption = error
+        if interruption:
+            raise interruption
     for task in done:
         task.result()
+
+
+async def _stop(running: set[asyncio.Task[Any]]) -> None:
+    while running:
+        # Again and again, because a library's retry loop can swallow a cancellation.
+        for task in running:
+            task.cancel()
+        _, running = await asyncio.wait(running, timeout=1)
 
 
 async def in_thread(blocking: Callable[[], Result]) -> Result:
