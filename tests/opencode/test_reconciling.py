@@ -119,18 +119,18 @@ async def test_a_killed_opencode_expires_its_prompt_once_it_is_back(rig, model, 
 
 
 def test_silence_and_a_clean_end_of_the_stream_both_reconnect(live):
-    live.connector.stop()
-    connector = live.start_connector("--heartbeat-timeout", 0.5)
     live.begin(TOUCH)
     live.asked()
+    live.connector.stop()
+    connector = live.start_connector("--heartbeat-timeout", 0.5)
     connects = connector.metric("bridge_connector_connects_total")
     until(lambda: connector.metric("bridge_connector_connects_total") > connects + 1)
     connector.stop()
 
     with Proxy(live.opencode.port) as ending:
-        connector = live.rig.start(
-            "opencode", "--url", f"http://127.0.0.1:{ending.port}"
-        ).wait_ready()
+        connector = live.rig.start("opencode", "--url", f"http://127.0.0.1:{ending.port}")
+        # One that stands by is ready too, and has no stream to end.
+        until(lambda: connector.logged("connected"))
         ending.inject(b"/global/event", b"0\r\n\r\n")
         until(lambda: connector.metric("bridge_connector_connects_total") == 2)
         assert "ended its event stream" in connector.stderr
