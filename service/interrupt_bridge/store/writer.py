@@ -96,14 +96,10 @@ class Writer:
     async def journal(self, horizon: int) -> tuple[Head, set[str], str]:
         """The head, keys written up to `horizon`, and the journal id at which the rest begins."""
         read = await self._read(self.keys.journal, "0-0", max(horizon, 1), 1000, JOURNAL_BYTES)
-        keys, last, size = set[str](), "0", 0
-        for entry, fields in read.entries:
-            # A read can overshoot by many entries, and one script will delete all these keys.
-            if size >= JOURNAL_BYTES:
-                break
+        keys: set[str] = set()
+        for _, fields in read.entries:
             keys.update(msgspec.msgpack.decode(fields[b"keys"]))
-            last, size = entry, size + len(fields[b"keys"])
-        milliseconds, number = position(last)
+        milliseconds, number = position(read.entries[-1][0] if read.entries else "0")
         return read.head, keys, f"{milliseconds}-{number + 1}"
 
     async def forget(

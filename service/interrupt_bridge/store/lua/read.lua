@@ -16,6 +16,8 @@ while size < 2 * max_entries and bytes < max_bytes do
   -- Small steps, because an entry's size is known only once it has been read.
   local entries = redis.call('XRANGE', stream, '(' .. after, last, 'COUNT', tostring(step))
   for i = 1, #entries do
+    -- What is returned sets the size of the next script, so the rest of a step is left.
+    if bytes >= max_bytes then return {head, now_ms(), 1, found} end
     local fields = entries[i][2]
     for j = 1, #fields do bytes = bytes + #fields[j] end
     after = entries[i][1]
