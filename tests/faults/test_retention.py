@@ -1,5 +1,6 @@
 import pytest
 
+from interrupt_bridge.store.keys import position
 from interrupt_bridge.store.writer import JOURNAL_BYTES, LOAD_KEYS
 from tests.faults.common import GROUP, LONG
 from tests.support import events as e
@@ -170,7 +171,7 @@ def test_a_burst_after_a_quiet_spell_is_forgotten_in_small_steps(start_redis):
         second = rig.worker()
         rig.settle()
         second.stop()
-        newest = int(rig.redis.xrevrange(rig.key("journal"), count=1)[0][0].split(b"-")[0])
+        newest, _ = position(rig.redis.xrevrange(rig.key("journal"), count=1)[0][0].decode())
         until(lambda: rig.redis.time()[0] > newest // 1000 + 1)
         steps = keys_in_each_script(rig, "HDEL", 4000)
         assert max(steps) * 100 < 2 * JOURNAL_BYTES
