@@ -13,9 +13,9 @@ async def worker(given: WorkerSettings) -> None:
 
     Any number of workers may serve a stream. Give them all the same settings.
     """
-    from interrupt_bridge.cli import assembly
+    from interrupt_bridge.cli import startup
 
-    await assembly.serve(given, assembly.worker)
+    await startup.serve(given, startup.worker)
 
 
 @click.command()
@@ -25,9 +25,9 @@ async def opencode(given: OpenCodeSettings) -> None:
 
     A second replica with the same --runtime stands by and takes over.
     """
-    from interrupt_bridge.cli import assembly
+    from interrupt_bridge.cli import startup
 
-    await assembly.serve(given, assembly.opencode)
+    await startup.serve(given, startup.opencode)
 
 
 @click.command()
@@ -37,9 +37,9 @@ async def gateway(given: GatewaySettings) -> None:
 
     It needs the extra `gateway` and BRIDGE_GATEWAY_TOKEN. Any replica serves any task.
     """
-    from interrupt_bridge.cli import assembly
+    from interrupt_bridge.cli import startup
 
-    await assembly.serve(given, assembly.gateway)
+    await startup.serve(given, startup.gateway)
 
 
 @click.command()
@@ -51,6 +51,6 @@ async def up(given: UpSettings, sample: bool) -> None:
     Without --redis-url it starts a private, persistent Redis on loopback, which the other
     commands find by themselves, and stops it on exit.
     """
-    from interrupt_bridge.cli import assembly
+    from interrupt_bridge.cli import startup
 
-    await assembly.serve(given, lambda process, _: assembly.up(process, given, sample))
+    await startup.serve(given, lambda process, _: startup.up(process, given, sample))

@@ -23,6 +23,7 @@ from interrupt_bridge.store.connection import BLOCK_MS, Connection
 from interrupt_bridge.store.keys import GROUP
 from interrupt_bridge.store.reader import Reader
 from interrupt_bridge.store.writer import Entry, Writer
+from interrupt_bridge.timing import SWEEP_SECONDS
 from interrupt_bridge.worker.cache import Cache
 from interrupt_bridge.worker.metrics import Metrics, StreamMetrics
 from interrupt_bridge.worker.processor import DELIVERY, Processor
@@ -30,7 +31,6 @@ from interrupt_bridge.worker.sweep import Sweep
 
 log = logging.getLogger(__name__)
 
-SWEEP_SECONDS = 1.0
 STALLED_SECONDS = 8.0
 
 
