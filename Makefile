@@ -3,21 +3,29 @@
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
+# Tests spend much of their time waiting, so there are more of them at once than cores.
+JOBS ?= $(shell n=$$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN); echo $$((n < 4 ? 2 * n : 8)))
+PYTEST = $(BIN)/python -m pytest --numprocesses $(JOBS) --dist worksteal
+
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help run test lint schemas chaos bench setup lock clean venv venv-dev redis opencode
+.PHONY: help run test test-live lint schemas chaos bench setup lock clean venv venv-dev redis opencode
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
 	@echo
-	@echo '  ARGS="..." adds arguments to run, test, chaos, bench and lock.'
+	@echo '  ARGS="..." adds arguments to run, test, test-live, chaos, bench and lock.'
+	@echo '  JOBS=0 runs the tests one by one, in the same process as pytest.'
 	@echo '  PYTHON=... chooses the interpreter for a new .venv.'
 
 run: venv redis ## Start the bridge with a private Redis and play a sample; Ctrl-C ends it
 	@exec $(BIN)/interrupt-bridge up --sample $(ARGS)
 
-test: setup ## Run the tests
-	$(BIN)/python -m pytest $(ARGS)
+test: venv-dev redis ## Run the quick tests, which need only Python and Redis
+	$(PYTEST) -m "not live" $(ARGS)
+
+test-live: setup ## Run the other tests: real agents and long faults
+	$(PYTEST) -m live $(ARGS)
 
 lint: venv-dev ## Check style, formatting and types
 	$(BIN)/ruff check .
@@ -27,8 +35,8 @@ lint: venv-dev ## Check style, formatting and types
 schemas: venv ## Regenerate the JSON Schemas and the AsyncAPI document
 	$(BIN)/python contracts/generate.py
 
-chaos: setup ## Run the long version of the fault tests
-	BRIDGE_CHAOS=long $(BIN)/python -m pytest tests/faults $(ARGS)
+chaos: venv-dev redis ## Run the long version of the fault tests
+	BRIDGE_CHAOS=long $(PYTEST) tests/faults $(ARGS)
 
 bench: setup ## Run the benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)

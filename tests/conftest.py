@@ -1,45 +1,52 @@
 import os
-from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
+from tests.support.processes import sped_up
 from tests.support.redis_server import RedisServer
 from tests.support.rig import Rig
+from tests.support.shared_redis import shared_redis
 
-REDIS_IMAGE = "redis:8"
-
-
-def docker_answers():
-    import docker
-
-    try:
-        return docker.from_env(timeout=3).ping()
-    except Exception:
-        return False
+LIVE_FOLDERS = [Path(__file__).parent / "opencode"]
+# Leases keep their real length, since a busy machine would lose a short one. A test that waits
+# for one to run out gives `BRIDGE_TEST_LEASE_SECONDS` to the process that it kills.
+PERIODS = {"BRIDGE_TEST_SWEEP_SECONDS": 0.2}
 
 
-@contextmanager
-def redis_in_docker():
-    # The reaper container would listen beyond loopback.
-    os.environ.setdefault("TESTCONTAINERS_RYUK_DISABLED", "true")
-    from testcontainers.redis import RedisContainer
+def pytest_itemcollected(item):
+    if any(map(item.path.is_relative_to, LIVE_FOLDERS)):
+        item.add_marker(pytest.mark.live)
 
-    container = RedisContainer(REDIS_IMAGE)
-    container.ports = {"6379": ("127.0.0.1",)}
-    with container:
-        yield f"redis://{container.get_container_host_ip()}:{container.get_exposed_port(6379)}"
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _no_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _no_skip_in_ci((yield))
+
+
+def _no_skip_in_ci(report):
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"CI may skip nothing. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _quick_processes():
+    with sped_up(PERIODS):
+        yield
 
 
 @pytest.fixture(scope="session")
 def redis_url(tmp_path_factory):
     """A Redis that tests share, each on its own stream."""
-    if "TEST_REDIS_SERVER" not in os.environ and docker_answers():
-        with redis_in_docker() as url:
-            yield url
-    else:
-        server = RedisServer(tmp_path_factory.mktemp("redis"))
-        yield server.url
-        server.kill()
+    with shared_redis(tmp_path_factory.mktemp("redis")) as url:
+        yield url
 
 
 @pytest.fixture

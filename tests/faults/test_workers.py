@@ -4,9 +4,10 @@ from random import Random
 import pytest
 
 from interrupt_bridge.store.connection import Script
-from tests.faults.common import GROUP, SEEDS, chunks, verify
+from tests.faults.common import GROUP, SEEDS, chunks, short_and_full, verify
 from tests.support import events as e
 from tests.support.model import check_promise
+from tests.support.processes import COMMAND
 from tests.support.proxy import Proxy
 from tests.support.rig import Rig
 from tests.support.waiting import until
@@ -15,9 +16,11 @@ from tests.support.workload import workload
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_three_workers_killed_and_paused_at_random_apply_each_event_once(rig, seed):
+@pytest.mark.parametrize("events", short_and_full(15_000, 50_000))
+def test_three_workers_killed_and_paused_at_random_apply_each_event_once(rig, seed, events):
     random = Random(seed)
-    workers = [rig.start("worker") for _ in range(3)]
+    # Forks would share one hash seed, and so hide a result that depends on the order of a set.
+    workers = [rig.start("worker", command=COMMAND) for _ in range(3)]
     for worker in workers:
         worker.wait_ready()
     paused = None
@@ -25,7 +28,7 @@ def test_three_workers_killed_and_paused_at_random_apply_each_event_once(rig, se
     def applied():
         return int(rig.redis.hget(rig.key("meta"), "consumed"))
 
-    for entries in chunks(workload(seed, 50_000), 2500):
+    for entries in chunks(workload(seed, events), 2500):
         target = applied() + random.randrange(1, 2000)
         rig.add(entries)
         # Strike in the middle of the work.
@@ -127,15 +130,16 @@ def test_workers_that_take_turns_on_one_task_blame_no_event(rig):
     assert [worker.logged("a bug") for worker in workers] == [[], []]
 
 
-def test_a_producers_maxlen_never_makes_workers_repeat_an_update(rig):
+@pytest.mark.parametrize("batches", short_and_full(60, 300))
+def test_a_producers_maxlen_never_makes_workers_repeat_an_update(rig, batches):
     workers = [rig.worker() for _ in range(2)]
-    for batch in range(300):
+    for batch in range(batches):
         with rig.redis.pipeline(transaction=False) as pipeline:
             for n in range(200):
                 event = e.entry((e.idle if n % 2 else e.busy)(f"s{batch}-{n // 2}"))
                 pipeline.xadd(rig.stream, event, maxlen=600, approximate=False)
             pipeline.execute()
     rig.settle()
-    until(lambda: rig.redis.hget(rig.key("meta"), "consumed") == b"60000")
+    until(lambda: rig.redis.hget(rig.key("meta"), "consumed") == b"%d" % (200 * batches))
     check_promise(rig.log())
     assert [worker.logged("re-created") for worker in workers] == [[], []]

@@ -1,4 +1,3 @@
-import os
 import shutil
 from secrets import token_hex
 
@@ -13,7 +12,6 @@ from tests.opencode.server import BINARY, OpenCode
 def model():
     if not BINARY.exists():
         assert not shutil.which("npm"), "OpenCode is not installed: run `make setup`"
-        assert not os.environ.get("CI"), "CI must have npm, to install OpenCode"
         pytest.skip("the real OpenCode comes from npm, which is not installed")
     model = Model()
     yield model

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import events as e
 from tests.support.model import check_promise, expected_updates, normalize
+from tests.support.processes import COMMAND
 from tests.support.rig import Rig
 from tests.support.waiting import free_port, until
 from tests.support.workload import workload
@@ -63,9 +64,12 @@ def test_a_stream_with_a_hash_tag_is_its_own_prefix(redis_url):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_it_serves_health_and_stops_cleanly(rig, number):
-    if signal.getsignal(number) is signal.SIG_IGN and number == signal.SIGHUP:
-        pytest.skip("under nohup, a hangup is ignored")
-    worker = rig.worker()
+    # Under nohup, the worker would inherit an order to ignore hangups.
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    try:
+        worker = rig.worker(command=COMMAND)
+    finally:
+        signal.signal(signal.SIGHUP, inherited)
     assert worker.get("/healthz").status_code == 200
     assert worker.get("/readyz").json() == {"ready": True, "problems": []}
     assert worker.stop(number) == 0

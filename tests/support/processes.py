@@ -1,4 +1,8 @@
-"""The real `interrupt-bridge` command, as a user runs it."""
+"""The real `interrupt-bridge` command, as a user runs it.
+
+Under pytest it is forked from a process that has done the imports, and sweeps more often. Give
+`command=COMMAND` for a new interpreter. The benchmarks always get that, and the real periods.
+"""
 
 import json
 import os
@@ -6,47 +10,91 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.fork_server import ForkServer
 from tests.support.waiting import free_port, until
 
 COMMAND = [sys.executable, "-m", "interrupt_bridge"]
+PERIOD_PREFIX = "BRIDGE_TEST_"
 _http = httpx.Client(trust_env=False, timeout=30)
+_periods = {}
+_fork_servers = None
+
+
+@contextmanager
+def sped_up(periods):
+    """Within this, commands are forked, and get these variables of `interrupt_bridge.timing`."""
+    global _periods, _fork_servers
+    _periods, _fork_servers = periods, {}
+    try:
+        yield
+    finally:
+        for server in _fork_servers.values():
+            server.close()
+        _periods, _fork_servers = {}, None
 
 
 def environment(variables):
     outer = {name: value for name, value in os.environ.items() if not name.startswith("BRIDGE_")}
-    return outer | {name: str(value) for name, value in variables.items()}
+    return outer | {name: str(value) for name, value in (_periods | variables).items()}
 
 
-def run(*arguments, env, stdin=b""):
-    command = [*COMMAND, *map(str, arguments)]
-    done = subprocess.run(
-        command, env=environment(env), input=stdin, capture_output=True, timeout=60
-    )
-    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
-    return done
+def _start(command, arguments, variables, **streams):
+    arguments, env = list(map(str, arguments)), environment(variables)
+    if command or _fork_servers is None:
+        return subprocess.Popen([*(command or COMMAND), *arguments], env=env, **streams)
+    # Periods are read on import, so each set of them needs a server of its own.
+    periods = frozenset(item for item in env.items() if item[0].startswith(PERIOD_PREFIX))
+    if periods not in _fork_servers:
+        _fork_servers[periods] = ForkServer(environment(dict(periods)))
+    return _fork_servers[periods].start(arguments, env, **streams)
+
+
+def run(*arguments, env, stdin=b"", command=None):
+    """Run a command to its end. `stdin` reaches it through a pipe."""
+    reading, writing = os.pipe()
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        with os.fdopen(reading, "rb") as pipe:
+            process = _start(command, arguments, env, stdin=pipe, stdout=out, stderr=err)
+        threading.Thread(target=_write, args=(writing, stdin), daemon=True).start()
+        try:
+            code = process.wait(timeout=60)
+        finally:
+            process.kill()
+        return subprocess.CompletedProcess(arguments, code, _text(out), _text(err))
+
+
+def _write(descriptor, data):
+    with suppress(BrokenPipeError), os.fdopen(descriptor, "wb") as pipe:
+        pipe.write(data)
+
+
+def _text(file):
+    file.seek(0)
+    return file.read().decode()
 
 
 class Process:
     """A long-running command, with its output in files."""
 
-    def __init__(self, *arguments, env, command=COMMAND):
+    def __init__(self, *arguments, env, command=None):
         self.port = int(env.get("BRIDGE_HTTP_PORT") or free_port())
         self.url = f"http://127.0.0.1:{self.port}"
         self._folder = tempfile.TemporaryDirectory()
         self._out, self._err = (Path(self._folder.name, name) for name in ("out", "err"))
-        with self._out.open("wb") as out, self._err.open("wb") as err:
-            self.process = subprocess.Popen(
-                [*command, *map(str, arguments)],
-                env=environment({"BRIDGE_HTTP_PORT": self.port} | env),
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=err,
-            )
+        env = {"BRIDGE_HTTP_PORT": self.port} | env
+        with (
+            Path(os.devnull).open("rb") as nothing,
+            self._out.open("wb") as out,
+            self._err.open("wb") as err,
+        ):
+            self.process = _start(command, arguments, env, stdin=nothing, stdout=out, stderr=err)
 
     @property
     def stdout(self):

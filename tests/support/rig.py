@@ -56,8 +56,8 @@ class Rig:
     def worker(self, *arguments, **options):
         return self.start("worker", *arguments, **options).wait_ready()
 
-    def run(self, *arguments, stdin=b"", env=None):
-        return run(*arguments, env=self.env | (env or {}), stdin=stdin)
+    def run(self, *arguments, stdin=b"", env=None, **options):
+        return run(*arguments, env=self.env | (env or {}), stdin=stdin, **options)
 
     def client(self):
         return Client(self.url, streams=self.stream)

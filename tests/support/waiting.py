@@ -1,8 +1,11 @@
 import asyncio
 import inspect
-import socket
 import time
 from contextlib import aclosing
+
+from tests.support.ports import free_port
+
+__all__ = ["eventually", "free_port", "take", "until"]
 
 
 def until(condition, timeout=30):
@@ -23,11 +26,6 @@ async def eventually(condition, timeout=30):
             return value
         assert time.monotonic() < deadline, f"timed out waiting for {_describe(condition)}"
         await asyncio.sleep(0.02)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def _describe(condition):
