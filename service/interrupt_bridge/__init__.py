@@ -4,6 +4,6 @@ The public names are `Client`, and those in `interrupt_bridge.errors`, `interrup
 and `interrupt_contracts`. Every other module is internal.
 """
 
-from interrupt_bridge.client.core import Client
+from interrupt_bridge.client.interrupts import Client
 
 __all__ = ["Client"]

@@ -5,7 +5,7 @@ import click
 from interrupt_bridge import Client
 from interrupt_bridge.cli.options import client, json_option, with_settings
 from interrupt_bridge.cli.output import asker, print_json, say, subject
-from interrupt_bridge.client.core import After
+from interrupt_bridge.client.interrupts import After
 from interrupt_bridge.errors import BridgeError, LogGap
 from interrupt_bridge.jobs import run_together, until_signalled
 from interrupt_bridge.settings import RedisSettings

@@ -24,7 +24,9 @@ class Found:
     asked: StatusUpdate | None
     """Kept only while it is pending."""
     claimant: str | None
+    """Who won the right to close it, such as the digest of the first answer."""
     sent: bool
+    """The connector has begun to send that answer to the runtime."""
 
     def __str__(self) -> str:
         return f"stream {self.mailbox.stream!r}, runtime {self.runtime!r}"
@@ -91,7 +93,7 @@ def _check(found: Found, answer: Answer) -> None:
     if answer.type != found.request.type:
         how = "answers, or reject" if answer.type == "permission" else "once, always or reject"
         raise errors.WrongAnswerType(f"{found.id!r} is a {found.request.type}: give {how}")
-    # OpenCode takes any number of answers in silence.
+    # Checked here, since OpenCode accepts the wrong number of answers without an error.
     interrupt = found.asked.interrupt if found.asked else None
     questions = interrupt.details.questions if interrupt and interrupt.details else None
     if answer.answers is not None and questions:
@@ -107,7 +109,7 @@ def _judge(closed: Found, answer: Answer, ours: bool) -> None:
     """Raise unless the request was closed the way that this answer says."""
     resolution, detail = closed.request.resolution, closed.request.detail
     if answer.type == "permission":
-        # The connector narrows `always` if it would also approve a prompt that is over.
+        # The connector sends `once` for `always` if that would also approve an expired prompt.
         same = detail == answer.reply or (ours and (answer.reply, detail) == ("always", "once"))
     else:
         same = resolution == "rejected" if answer.reply else resolution == "replied" and ours
@@ -116,10 +118,10 @@ def _judge(closed: Found, answer: Answer, ours: bool) -> None:
             f"the answer to {closed.id!r} was sent as the connection broke, and may have been taken"
         )
     if resolution == "expired" or not same:
-        raise over(closed)
+        raise why_closed(closed)
 
 
-def over(closed: Found) -> errors.AnswerError:
+def why_closed(closed: Found) -> errors.AnswerError:
     resolution, detail = closed.request.resolution, closed.request.detail
     if resolution == "expired":
         return errors.RequestExpired(f"{closed.id!r} has expired ({detail})")

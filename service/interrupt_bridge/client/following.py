@@ -1,4 +1,4 @@
-"""Reading the logs from an offset on, with no silent gap."""
+"""Reading the logs from an offset on, raising `LogGap` if an update is missing."""
 
 import asyncio
 import logging
@@ -46,7 +46,7 @@ async def _follow_one(reader: Reader, offset: str) -> AsyncIterator[list[bytes]]
     backoff, idle, connected = Backoff(), True, True
     while True:
         try:
-            # Asked before the read: if the log has moved on, the read must find something.
+            # If the log ends past our offset and the read then finds nothing, updates were trimmed.
             last = await reader.last_offset() if idle and offset != OLDEST else offset
             entries = await reader.connection.read(reader.keys.log, offset, READ_COUNT)
         except RedisUnavailable as error:
@@ -64,6 +64,7 @@ async def _follow_one(reader: Reader, offset: str) -> AsyncIterator[list[bytes]]
         found: list[bytes] = []
         for entry, fields in entries:
             following = entry.decode()
+            # The second half of an offset counts the updates, so it shows when one is missing.
             if offset != OLDEST and position(following)[1] != position(offset)[1] + 1:
                 yield found
                 raise LogGap(reader.stream, offset)

@@ -8,21 +8,26 @@ import msgspec
 from interrupt_bridge.lifecycle import records, wire
 from interrupt_bridge.lifecycle.artifacts import merge
 from interrupt_bridge.lifecycle.records import Piece, Submission, Task, decode_record
-from interrupt_bridge.store.keys import asked_field
-from interrupt_bridge.store.mailbox import Mailbox
+from interrupt_bridge.store.keys import asked_field, position
+from interrupt_bridge.store.reader import Reader
 
 SUBMITTED = "submitted"
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    mailbox: Mailbox
+    stream: str
+    offset: str
+    """Where the stream's log ended at that instant."""
     task: Task
-    """Its `sequence` and `artifact_updates` say which updates this snapshot includes."""
     asked: list[dict[str, Any]] = field(default_factory=list)
     """The asked update of each pending interrupt, oldest first."""
     output: list[Piece] = field(default_factory=list)
     """One piece for each artifact."""
+
+    def includes(self, offset: str) -> bool:
+        """Whether the update at this offset of the stream's log has had its effect here."""
+        return position(offset) <= position(self.offset)
 
 
 def is_visible(task: Task | None) -> bool:
@@ -31,21 +36,29 @@ def is_visible(task: Task | None) -> bool:
 
 
 def not_begun(submission: Submission) -> Task:
+    """A stand-in for a task that no connector has taken yet, and so has no record."""
     at, task_id, runtime = submission.at, submission.id, submission.runtime
     return Task(at, task_id, task_id, runtime, "", "", submission.context, {}, SUBMITTED, at)
 
 
-async def read(mailbox: Mailbox, task_id: str, *, output: bool = True) -> Snapshot | None:
+async def read(reader: Reader, task_id: str, *, output: bool = True) -> Snapshot | None:
     key = records.task_key(task_id)
-    task, submission = await mailbox.records([key, records.submission_key(task_id)])
-    if task is None:
-        return Snapshot(mailbox, not_begun(submission)) if submission else None
+    submission_key = records.submission_key(task_id)
+    offset, (stored, submitted) = await reader.fields_with_offset([key, submission_key])
+    if stored is None:
+        if submitted is None:
+            return None
+        submission = cast(Submission, decode_record(submission_key, submitted))
+        return Snapshot(reader.stream, offset, not_begun(submission))
+    task = cast(Task, decode_record(key, stored))
     asked: list[bytes | None] = []
+    # Only the task says which prompts to read. So read it again with them, until it has had no
+    # status update in between.
     while task.pending:
         names = [
-            asked_field(records.request_key(task.runtime, n)) for n in await mailbox.waiting(task)
+            asked_field(records.request_key(task.runtime, n)) for n in await reader.waiting(task)
         ]
-        stored, *asked = await mailbox.fields([key, *names])
+        offset, (stored, *asked) = await reader.fields_with_offset([key, *names])
         if stored is None:
             return None
         before, task = task, cast(Task, decode_record(key, stored))
@@ -55,12 +68,13 @@ async def read(mailbox: Mailbox, task_id: str, *, output: bool = True) -> Snapsh
     if not is_visible(task):
         return None
     updates = [msgspec.json.decode(update)["statusUpdate"] for update in asked if update]
-    return Snapshot(mailbox, task, updates, await _output(mailbox, task) if output else [])
+    pieces = await _output(reader, task) if output else []
+    return Snapshot(reader.stream, offset, task, updates, pieces)
 
 
-async def _output(mailbox: Mailbox, task: Task) -> list[Piece]:
+async def _output(reader: Reader, task: Task) -> list[Piece]:
     # Chunks never change, so they can be read after the task.
-    chunks = await mailbox.records([records.chunk_key(task.id, n) for n in range(task.chunks)])
+    chunks = await reader.records([records.chunk_key(task.id, n) for n in range(task.chunks)])
     whole: dict[str, Piece] = {}
     for piece in (*(piece for chunk in chunks if chunk for piece in chunk.pieces), *task.output):
         earlier = whole.get(piece.artifact_id)

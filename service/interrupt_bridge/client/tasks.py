@@ -6,15 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from interrupt_bridge.client import snapshots
-from interrupt_bridge.client.core import Client
 from interrupt_bridge.client.following import follow
+from interrupt_bridge.client.interrupts import Client
 from interrupt_bridge.client.snapshots import SUBMITTED, Snapshot
 from interrupt_bridge.errors import AmbiguousId, RuntimeOffline
 from interrupt_bridge.lifecycle import records
 from interrupt_bridge.lifecycle.records import Latest, Session, Submission, Task
 from interrupt_bridge.store import appended
 from interrupt_bridge.store.mailbox import Mailbox
-from interrupt_contracts.commands import Cancel, Connector
+from interrupt_contracts.commands import Cancel, Connector, Prompt
 
 CANCEL_SECONDS = 15
 
@@ -24,7 +24,9 @@ Place = tuple[int, str]
 
 @dataclass(frozen=True)
 class Connected:
-    mailbox: Mailbox
+    """A runtime whose connector holds its lease."""
+
+    stream: str
     name: str
     declared: Connector
 
@@ -34,30 +36,31 @@ class Conversation:
     """What is known of a context."""
 
     latest: Latest | None
+    """The last task that a client submitted to it."""
     open: Snapshot | None
     prompt_digest: str | None
-    """Of the text that began the open task, if a client submitted it."""
+    """The digest of the text that began the open task, if a client submitted it."""
     session: Session | None
     """Its session, if that is remembered. One that was begun elsewhere has the context's id."""
 
 
 class TaskClient(Client):
     async def entries(self, after: dict[str, str]) -> AsyncGenerator[bytes, None]:
-        """`subscribe`, unparsed."""
+        """Like `subscribe` with artifacts, but yields each entry as its JSON bytes."""
         return follow(await self._starts(after))
 
     async def connected(self) -> list[Connected]:
         found = []
-        for mailbox in self._mailboxes.values():
+        for stream, mailbox in self._mailboxes.items():
             now, declared = await mailbox.now(), await mailbox.connectors()
-            found += [Connected(mailbox, name, c) for name, c in declared.items() if c.until > now]
+            found += [Connected(stream, name, c) for name, c in declared.items() if c.until > now]
         return found
 
     async def task(self, task_id: str) -> Snapshot | None:
         read = [await snapshots.read(mailbox, task_id) for mailbox in self._mailboxes.values()]
         found = [snapshot for snapshot in read if snapshot]
         if len(found) > 1:
-            streams = ", ".join(repr(snapshot.mailbox.stream) for snapshot in found)
+            streams = ", ".join(repr(snapshot.stream) for snapshot in found)
             raise AmbiguousId(f"task {task_id!r} is known in several streams: {streams}")
         return found[0] if found else None
 
@@ -91,9 +94,26 @@ class TaskClient(Client):
         following = found[count - 1][0] if len(found) > count else None
         return [snapshot for snapshot in page if snapshot], following, total
 
+    async def submit(
+        self, runtime: Connected, prompt: Prompt, digest: str, text_digest: str, known: Conversation
+    ) -> bool:
+        """Queue a message that starts a task. False if its context has changed since `known`.
+
+        `digest` identifies the whole message, for `task_of_message`.
+        """
+        mailbox = self._mailboxes[runtime.stream]
+        result = await mailbox.submit(runtime.name, prompt, digest, text_digest, known.latest)
+        if result == "offline":
+            raise RuntimeOffline(f"runtime {runtime.name!r} has just disconnected")
+        return result != "changed"
+
+    async def remember_message(self, snapshot: Snapshot, digest: str) -> None:
+        """Note that a message went to this task, so that `task_of_message` finds a repeat."""
+        await self._mailboxes[snapshot.stream].remember_message(digest, snapshot.task.id)
+
     async def cancel(self, snapshot: Snapshot) -> Snapshot:
         """Return the task once it has ended, or as it is when that takes too long."""
-        mailbox, task = snapshot.mailbox, snapshot.task
+        mailbox, task = self._mailboxes[snapshot.stream], snapshot.task
         submission = Submission(task.at, task.id, task.runtime, task.context)
         events = appended.never_started(submission, "canceled", "canceled")
         withdrawn = task.state == SUBMITTED and await mailbox.take(task.id, events)

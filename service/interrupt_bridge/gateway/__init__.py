@@ -1,1 +1,1 @@
-"""The A2A face over HTTP. It keeps no state, so any replica serves any task."""
+"""The bridge over HTTP. It keeps no state, so any replica serves any task."""

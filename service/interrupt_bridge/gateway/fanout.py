@@ -1,4 +1,4 @@
-"""One reader of the logs, shared by all of a gateway's open streams."""
+"""Reads the logs once, and hands each update to the HTTP streams that follow its task."""
 
 import asyncio
 import logging
@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
+from interrupt_bridge.client.snapshots import Snapshot
 from interrupt_bridge.client.tasks import TaskClient
 from interrupt_bridge.errors import BridgeError, LogGap
 from interrupt_bridge.jobs import Backoff, run_together
-from interrupt_bridge.lifecycle.records import Task
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class StreamBroken(BridgeError):
 
 
 class Listener:
-    """The updates of one task, from the moment it was made."""
+    """A queue of one task's updates, for one HTTP stream."""
 
     def __init__(self) -> None:
         self._entries: deque[bytes] = deque()
@@ -49,8 +49,8 @@ class Listener:
         self._broken = why
         self._wake.set()
 
-    async def next_after(self, stream: str, task: Task) -> dict[str, Any]:
-        """The next log entry that a snapshot of `task` does not include."""
+    async def next_after(self, snapshot: Snapshot) -> dict[str, Any]:
+        """The next log entry that is newer than the snapshot."""
         while True:
             if self._broken:
                 raise StreamBroken(f"{self._broken}: subscribe to the task again")
@@ -62,12 +62,9 @@ class Listener:
             self._bytes -= len(raw)
             entry: dict[str, Any] = msgspec.json.decode(raw)
             (update,) = entry.values()
-            hints = update["metadata"]["shared"]["stream"]
-            if "statusUpdate" in entry:
-                news = hints["sequence"] > task.sequence
-            else:
-                news = int(hints["event_id"].rpartition(":a")[2]) > task.artifact_updates
-            if news and update["metadata"]["bridge"]["stream"] == stream:
+            logged = update["metadata"]["bridge"]
+            # Another Redis stream may have a task with the same id.
+            if logged["stream"] == snapshot.stream and not snapshot.includes(logged["offset"]):
                 return entry
 
 
@@ -76,6 +73,8 @@ class _Addressed(msgspec.Struct):
 
 
 class _Entry(msgspec.Struct):
+    """Only the task's id is decoded, since most entries have no listener."""
+
     statusUpdate: _Addressed | None = None
     artifactUpdate: _Addressed | None = None
 
@@ -91,7 +90,7 @@ class Fanout:
 
     @asynccontextmanager
     async def listen(self, task_id: str) -> AsyncIterator[Listener]:
-        """Enter this before reading a snapshot, and nothing falls between the two."""
+        """Enter this before reading the task's snapshot, so that no later update is missed."""
         await self._following.wait()
         listener = Listener()
         self._listeners.setdefault(task_id, set()).add(listener)
@@ -142,6 +141,7 @@ class Fanout:
             self._listeners.pop(task_id, None)
 
     async def _check(self) -> None:
+        """Probe Redis for `/readyz`, since `_follow` retries through an outage and never fails."""
         while True:
             try:
                 await self._client.offsets()

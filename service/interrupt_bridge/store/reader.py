@@ -16,6 +16,7 @@ from interrupt_bridge.store.writer import pairs
 PAGE = 200
 
 _INSPECT, _RETRY, _NOW = Script("inspect"), Script("retry"), Script("now")
+_SNAPSHOT = Script("snapshot")
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,12 @@ class Reader:
         encoded = map(str.encode, names)
         values: list[bytes | None] = await self.connection.call("HMGET", self.keys.state, *encoded)
         return values
+
+    async def fields_with_offset(self, names: Sequence[str]) -> tuple[str, list[bytes | None]]:
+        """The offset of the last update logged, and these fields as they were at that instant."""
+        keys = self.keys.meta, self.keys.state
+        offset, *values = await self.connection.run(_SNAPSHOT, keys, *map(str.encode, names))
+        return offset.decode(), values
 
     async def records(self, keys: Sequence[str]) -> list[Any]:
         values = await self.fields(keys)

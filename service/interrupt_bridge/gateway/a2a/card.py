@@ -7,7 +7,7 @@ from a2a.types import AgentCard
 from google.protobuf.json_format import ParseDict
 
 from interrupt_bridge.client.tasks import Connected
-from interrupt_bridge.gateway.extensions import CODES, LIST_METHOD, REPLY_METHODS
+from interrupt_bridge.gateway.a2a.extensions import CODES, LIST_METHOD, REPLY_METHODS
 
 FOLLOW = {
     "id": "follow",
@@ -23,8 +23,9 @@ CODE = {
 }
 
 
-def build(url: str, connected: list[Connected], prompted: Connected | None) -> AgentCard:
-    provider = {"provider": (prompted or connected[0]).declared.provider} if connected else {}
+def build(url: str, connected: list[Connected], recipient: Connected | None) -> AgentCard:
+    """`recipient` is the runtime that gets this gateway's messages, if there is one."""
+    provider = {"provider": (recipient or connected[0]).declared.provider} if connected else {}
     extensions: list[dict[str, Any]] = [
         {"uri": "urn:a2a:stream-hints/v1", "description": "Ids and order in `shared.stream`."},
         {
@@ -37,12 +38,12 @@ def build(url: str, connected: list[Connected], prompted: Connected | None) -> A
         params = {"methods": REPLY_METHODS, "errors": {"business_codes": CODES}, **provider}
         uri = "urn:a2a:interactive-interrupt/v1"
         extensions.append({"uri": uri, "description": "Answers a prompt.", "params": params})
-    if prompted:
+    if recipient:
         extensions.append(
             {
                 "uri": "urn:a2a-interrupt-bridge:subagent-policy:v1",
                 "description": "Whether subagents are offered only the tools that they can use.",
-                "params": prompted.declared.subagent_policy.model_dump(),
+                "params": recipient.declared.subagent_policy.model_dump(),
             }
         )
     card = {
@@ -57,6 +58,6 @@ def build(url: str, connected: list[Connected], prompted: Connected | None) -> A
         "securityRequirements": [{"schemes": {"bearer": {}}}],
         "defaultInputModes": ["text/plain", "application/json"],
         "defaultOutputModes": ["text/plain", "application/json"],
-        "skills": [CODE, FOLLOW] if prompted else [FOLLOW],
+        "skills": [CODE, FOLLOW] if recipient else [FOLLOW],
     }
     return ParseDict(card, AgentCard())

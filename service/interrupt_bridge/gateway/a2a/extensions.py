@@ -7,7 +7,8 @@ from a2a.server.request_handlers.response_helpers import build_error_response
 from jsonrpc.jsonrpc2 import JSONRPC20Response  # type: ignore[import-untyped]
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from interrupt_bridge import Client, errors
+from interrupt_bridge import errors
+from interrupt_bridge.client.interrupts import Client
 from interrupt_bridge.validation import first_problem
 from interrupt_contracts.events import Id, Reply
 
@@ -19,7 +20,8 @@ REPLY_METHODS = {
 LIST_METHOD = "a2a.interrupt.list"
 METHODS = (*REPLY_METHODS.values(), LIST_METHOD)
 
-# The customary numbers for the first three mean other things in A2A 1.0.
+# The codes that this extension usually has for the first three mean other things in A2A 1.0.
+# So these differ: the card lists them, and each error also carries its name.
 CODES = {
     "INTERRUPT_REQUEST_NOT_FOUND": -32044,
     "INTERRUPT_REQUEST_EXPIRED": -32047,

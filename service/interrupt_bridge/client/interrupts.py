@@ -1,4 +1,4 @@
-"""The client."""
+"""`Client`, the public way to follow and answer interrupts."""
 
 import re
 from collections.abc import AsyncGenerator, Mapping, Sequence
@@ -88,7 +88,7 @@ class Client:
         """The asked update of one interrupt. If it does not wait, an `AnswerError` says why."""
         found = await answering.find(self._mailboxes.values(), request_id, runtime)
         if found.asked is None:
-            raise answering.over(found)
+            raise answering.why_closed(found)
         return found.asked
 
     async def answer(

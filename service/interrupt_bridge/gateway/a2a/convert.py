@@ -1,4 +1,4 @@
-"""Snapshots and log entries as A2A objects, in the standard form and in the hub's."""
+"""Converts snapshots and log entries to a2a-sdk's objects, in the standard form or the hub's."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -25,7 +25,7 @@ def interrupt_of(asked: Json) -> Json:
 def task(snapshot: Snapshot) -> types.Task:
     record = snapshot.task
     failure = record.error if record.state == "failed" else None
-    metadata: Json = {"bridge": {"stream": snapshot.mailbox.stream, "runtime": record.runtime}}
+    metadata: Json = {"bridge": {"stream": snapshot.stream, "runtime": record.runtime}}
     body: Json = {
         "id": record.id,
         "contextId": record.context,
@@ -37,7 +37,9 @@ def task(snapshot: Snapshot) -> types.Task:
         metadata["shared"] = {"session": {"id": record.root, "provider": record.provider}}
     if interrupts := list(map(interrupt_of, snapshot.asked)):
         metadata["shared"] |= {"interrupt": interrupts[0], "interrupts": interrupts}
-        body["status"]["message"] = _said(f"{record.token}:{record.sequence}", how_to(interrupts))
+        body["status"]["message"] = _agent_message(
+            f"{record.token}:{record.sequence}", how_to(interrupts)
+        )
     return ParseDict(body, types.Task())
 
 
@@ -49,11 +51,13 @@ def update(entry: Json, *, hub: bool) -> Update:
     if hub and status["state"] == WAITING:
         status["state"] = WORKING
     elif hub and "message" in status:
-        # The hub appends this to the agent's text, and shows no state.
+        # The hub shows no failed state, and appends this message to the agent's text. Set it apart.
         part = status["message"]["parts"][0]
         part["text"] = f"\n\nError: {part['text']}"
     elif status["state"] == WAITING and "interrupt" in shared:
-        status["message"] = _said(shared["stream"]["event_id"], how_to([shared["interrupt"]]))
+        status["message"] = _agent_message(
+            shared["stream"]["event_id"], how_to([shared["interrupt"]])
+        )
     return ParseDict(body, types.TaskStatusUpdateEvent(), ignore_unknown_fields=True)
 
 
@@ -81,8 +85,9 @@ def opening_for_hub(snapshot: Snapshot) -> Iterator[types.Task | Update]:
 
 
 def explanation(snapshot: Snapshot) -> types.Message:
+    """The hub's reply to a message that answered none of the prompts that wait."""
     text = how_to(list(map(interrupt_of, snapshot.asked)))
-    body = _said(uuid4().hex, text) | {"contextId": snapshot.task.context}
+    body = _agent_message(uuid4().hex, text) | {"contextId": snapshot.task.context}
     return ParseDict(body, types.Message())
 
 
@@ -101,5 +106,5 @@ def how_to(interrupts: list[Json]) -> str:
     return "\n\n".join(lines)
 
 
-def _said(message_id: str, text: str) -> Json:
+def _agent_message(message_id: str, text: str) -> Json:
     return {"messageId": message_id, "role": "ROLE_AGENT", "parts": [{"text": text}]}

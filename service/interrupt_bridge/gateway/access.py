@@ -1,4 +1,8 @@
-"""Whoever can answer can run commands on the agent's host, so this stands before every route."""
+"""Checks each request's token and size, before any route sees it.
+
+Whoever can answer a prompt can run commands on the agent's host, so a route is closed unless it is
+listed as public.
+"""
 
 from collections.abc import Collection
 from hashlib import sha256
@@ -42,6 +46,6 @@ class Guard:
 
     def _authorized(self, headers: Headers) -> bool:
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        # Digests, so that the time taken does not tell the token's length either.
+        # Digests have one length, so the time that this takes reveals nothing about the token.
         same = compare_digest(sha256(token.strip().encode("latin-1")).digest(), self._digest)
         return same and scheme.lower() == "bearer"

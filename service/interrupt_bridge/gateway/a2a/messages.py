@@ -1,4 +1,4 @@
-"""What a message does: it prompts the runtime, answers a prompt, or joins a running task."""
+"""Decides what a client's message does: start a task, answer a prompt, or rejoin a running task."""
 
 import json
 import posixpath
@@ -15,7 +15,7 @@ from google.protobuf.json_format import MessageToDict
 from interrupt_bridge.client.snapshots import Snapshot
 from interrupt_bridge.client.tasks import Connected, Conversation, TaskClient
 from interrupt_bridge.errors import RuntimeOffline
-from interrupt_bridge.gateway.shapes import Json, interrupt_of
+from interrupt_bridge.gateway.a2a.convert import Json, interrupt_of
 from interrupt_bridge.settings import GatewayOptions
 from interrupt_contracts.commands import Prompt
 from interrupt_contracts.events import MAX_ID_LENGTH
@@ -25,20 +25,20 @@ from interrupt_contracts.events import MAX_ID_LENGTH
 class Received:
     task_id: str
     was_waiting: bool = False
-    """The task waited for a person, so the sender is not kept waiting in turn."""
+    """The task was waiting for an answer, so even a blocking call returns at once."""
     unclear: Snapshot | None = None
-    """The message answered none of this task's prompts."""
+    """The task, if prompts wait in it and the message was no clear answer to one of them."""
 
 
-def prompted_runtime(connected: list[Connected], name: str | None) -> Connected | None:
-    """The runtime that is named, else the only one that takes prompts, else `default`."""
+def runtime_for_messages(connected: list[Connected], name: str | None) -> Connected | None:
+    """The runtime that is named, else the only one that takes messages, else `default`."""
     able = [each for each in connected if "prompt" in each.declared.commands]
     if name or len(able) > 1:
         able = [each for each in able if each.name == (name or "default")]
     return able[0] if able else None
 
 
-class Inbox:
+class MessageRouter:
     def __init__(self, client: TaskClient, options: GatewayOptions, runtime: str | None) -> None:
         self._client = client
         self._directories = options.directory
@@ -56,6 +56,7 @@ class Inbox:
             if message.task_id:
                 return await self._continue(await self._named(message), text, data, digest)
             known = await self._client.conversation(context_id)
+            # After a broken stream, the hub sends the same text again under a new message id.
             if known.open and hub and known.prompt_digest == _digest(text):
                 return Received(known.open.task.id)
             if known.open:
@@ -84,7 +85,7 @@ class Inbox:
             return Received(task.id, was_waiting=True, unclear=open)
         await self._client.answer(**answer, runtime=task.runtime)
         # Sent again, this message must not answer the next question.
-        await open.mailbox.remember_message(digest, task.id)
+        await self._client.remember_message(open, digest)
         return Received(task.id, was_waiting=True)
 
     async def _submit(
@@ -98,7 +99,7 @@ class Inbox:
         """The new task's id, or None if another message came in between."""
         if not text.strip():
             raise a2a.InvalidParamsError("a prompt needs a text part")
-        runtime = prompted_runtime(await self._client.connected(), self._runtime)
+        runtime = runtime_for_messages(await self._client.connected(), self._runtime)
         if runtime is None:
             raise RuntimeOffline(
                 "no runtime that takes prompts is connected, or --runtime must pick one"
@@ -106,6 +107,8 @@ class Inbox:
         allowed = self._directories or list(filter(None, [runtime.declared.directory]))
         wanted = _wanted_directory(request)
         session = known.session if known.session and known.session.runtime == runtime.name else None
+        # A session that was begun outside the bridge may work anywhere, so its directory is
+        # checked too. If that is unknown, "?" stands for it, which is inside no allowed directory.
         foreign = session if session and session.id == context_id else None
         for directory in (wanted, foreign and (foreign.directory or "?")):
             if directory and not any(_inside(directory, root) for root in allowed):
@@ -120,13 +123,8 @@ class Inbox:
             directory=wanted or next(iter(self._directories), None),
             session_id=foreign.id if foreign else None,
         )
-        mailbox = runtime.mailbox
-        match await mailbox.submit(runtime.name, prompt, digest, _digest(text), known.latest):
-            case "offline":
-                raise RuntimeOffline(f"runtime {runtime.name!r} has just disconnected")
-            case "changed":
-                return None
-        return prompt.task_id
+        submitted = await self._client.submit(runtime, prompt, digest, _digest(text), known)
+        return prompt.task_id if submitted else None
 
 
 def _content(message: types.Message) -> tuple[str, Json | None]:
@@ -154,7 +152,7 @@ def _as_answer(interrupts: list[Json], text: str, data: Json | None) -> dict[str
     if data is not None:
         said = {name: data[name] for name in ("reply", "answers", "message") if name in data}
         return request | said if said else None
-    # Free text never approves a permission: it has no questions.
+    # Free text can only answer a single question. It never approves a permission.
     questions = interrupts[0]["details"].get("questions") or []
     if len(questions) != 1 or not text.strip():
         return None
@@ -176,7 +174,7 @@ def _inside(directory: str, root: str) -> bool:
     path = PurePosixPath(directory)
     if not path.is_relative_to(root):
         return False
-    # A runtime may decode a percent sign, and so make a `..` of it.
+    # A runtime may decode `%2e%2e` to `..`, and so leave the root.
     below = str(path.relative_to(root))
     if "%" in below or "\\" in below or not below.isprintable() or len(directory) > 1024:
         return False

@@ -15,16 +15,16 @@ from a2a.utils import task as paging
 from interrupt_bridge import errors
 from interrupt_bridge.client.snapshots import Snapshot
 from interrupt_bridge.client.tasks import Place, TaskClient
-from interrupt_bridge.gateway import shapes
+from interrupt_bridge.gateway.a2a import convert
+from interrupt_bridge.gateway.a2a.messages import MessageRouter
 from interrupt_bridge.gateway.fanout import Fanout
-from interrupt_bridge.gateway.inbox import Inbox
 from interrupt_bridge.lifecycle import wire
 from interrupt_bridge.lifecycle.records import Task
 from interrupt_contracts.updates import TERMINAL_STATES
 
 PAGE_SIZE = 50
 QUIET_SECONDS = 300
-"""A task can be forgotten without an update, so a quiet stream looks whether it still exists."""
+"""A task can be forgotten without an update, so a stream this quiet checks that it still exists."""
 
 
 @contextmanager
@@ -40,12 +40,14 @@ def _as_a2a_errors() -> Iterator[None]:
 
 
 class Handler(RequestHandler):
-    """With `hub`, streams say WORKING while a prompt is open, or the hub would hang up."""
+    """With `hub`, streams say WORKING while a prompt waits: the hub hangs up at INPUT_REQUIRED."""
 
-    def __init__(self, client: TaskClient, fanout: Fanout, inbox: Inbox, *, hub: bool) -> None:
+    def __init__(
+        self, client: TaskClient, fanout: Fanout, router: MessageRouter, *, hub: bool
+    ) -> None:
         self._client = client
         self._fanout = fanout
-        self._inbox = inbox
+        self._router = router
         self._hub = hub
 
     @validate_request_params
@@ -54,14 +56,14 @@ class Handler(RequestHandler):
     ) -> types.Task:
         _check_configuration(params.configuration)
         with _as_a2a_errors():
-            received = await self._inbox.receive(params, hub=self._hub)
+            received = await self._router.receive(params, hub=self._hub)
             if not received.was_waiting and not params.configuration.return_immediately:
                 async with aclosing(self._follow(received.task_id, hub=False)) as events:
                     async for event in events:
                         status = getattr(event, "status", None)
                         if status and status.state == types.TaskState.TASK_STATE_INPUT_REQUIRED:
                             break
-            return shapes.task(await self._existing(received.task_id))
+            return convert.task(await self._existing(received.task_id))
 
     @validate_request_params
     async def on_message_send_stream(
@@ -69,9 +71,9 @@ class Handler(RequestHandler):
     ) -> AsyncGenerator[Event]:
         _check_configuration(params.configuration)
         with _as_a2a_errors():
-            received = await self._inbox.receive(params, hub=self._hub)
+            received = await self._router.receive(params, hub=self._hub)
             if unclear := received.unclear:
-                yield shapes.explanation(unclear) if self._hub else shapes.task(unclear)
+                yield convert.explanation(unclear) if self._hub else convert.task(unclear)
                 return
             async with aclosing(self._follow(received.task_id, hub=self._hub)) as events:
                 async for event in events:
@@ -94,7 +96,7 @@ class Handler(RequestHandler):
     ) -> types.Task:
         paging.validate_history_length(params)
         with _as_a2a_errors():
-            return shapes.task(await self._existing(params.id))
+            return convert.task(await self._existing(params.id))
 
     @validate_request_params
     async def on_list_tasks(
@@ -110,7 +112,7 @@ class Handler(RequestHandler):
             )
         token = following and paging.encode_page_token(f"{following[0]} {following[1]}")
         return types.ListTasksResponse(
-            tasks=map(shapes.task, page),
+            tasks=map(convert.task, page),
             next_page_token=token or "",
             page_size=size,
             total_size=total,
@@ -130,7 +132,7 @@ class Handler(RequestHandler):
                 raise a2a.TaskNotCancelableError(str(error)) from None
             if not snapshot.task.ended:
                 raise a2a.InternalError("the cancel is queued but not confirmed; is a worker up?")
-            return shapes.task(snapshot)
+            return convert.task(snapshot)
 
     async def _no_push(self, params: Any, context: ServerCallContext) -> NoReturn:
         raise a2a.PushNotificationNotSupportedError
@@ -153,19 +155,19 @@ class Handler(RequestHandler):
         """A snapshot, then each later update once, until the task ends."""
         async with self._fanout.listen(task_id) as listener:
             snapshot = await self._existing(task_id)
-            for event in shapes.opening_for_hub(snapshot) if hub else [shapes.task(snapshot)]:
+            for event in convert.opening_for_hub(snapshot) if hub else [convert.task(snapshot)]:
                 yield event
             ended = snapshot.task.ended
             while not ended:
                 try:
                     async with asyncio.timeout(QUIET_SECONDS):
-                        entry = await listener.next_after(snapshot.mailbox.stream, snapshot.task)
+                        entry = await listener.next_after(snapshot)
                 except TimeoutError:
                     await self._existing(task_id)
                     continue
                 status = entry.get("statusUpdate", {}).get("status", {})
                 ended = status.get("state") in TERMINAL_STATES
-                yield shapes.update(entry, hub=hub)
+                yield convert.update(entry, hub=hub)
 
 
 def _check_configuration(configuration: types.SendMessageConfiguration) -> None:
