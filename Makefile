@@ -27,10 +27,11 @@ test: venv-dev redis ## Run the quick tests, which need only Python and Redis
 test-live: setup ## Run the other tests: real agents and long faults
 	$(PYTEST) -m live $(ARGS)
 
-lint: venv-dev ## Check style, formatting and types
+lint: venv-dev ## Check style, formatting, types and layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 schemas: venv ## Regenerate the JSON Schemas and the AsyncAPI document
 	$(BIN)/python contracts/generate.py
