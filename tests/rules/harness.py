@@ -8,7 +8,7 @@ import msgspec
 
 from interrupt_bridge.lifecycle import records, rules, tasks, wire
 from interrupt_bridge.lifecycle.event import Event, Policy, Unusable
-from interrupt_bridge.lifecycle.state import State, StatusChange
+from interrupt_bridge.lifecycle.loaded_state import State, StatusChange
 from interrupt_bridge.worker.decode import decode
 from tests.support import events
 from tests.support.model import check_promise, normalize

@@ -3,7 +3,7 @@
 import pytest
 
 from interrupt_bridge.lifecycle import records, retention, tasks
-from interrupt_bridge.lifecycle.state import State
+from interrupt_bridge.lifecycle.loaded_state import State
 from tests.rules.harness import DAY, Bridge, lines, run
 from tests.support import events as e
 from tests.support.model import check_promise, expected_updates, normalize

@@ -1,1 +1,4 @@
-"""The rules: a function from (state, event) to (state, updates). No I/O, clock or Redis."""
+"""The rules: a function from (state, event) to (state, updates). No I/O, clock or Redis.
+
+Read `states.py` first, then `rules.py`.
+"""

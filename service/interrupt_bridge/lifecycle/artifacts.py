@@ -6,12 +6,18 @@ from zlib import crc32
 import msgspec
 
 from interrupt_bridge.lifecycle.details import shorten
-from interrupt_bridge.lifecycle.event import Event
+from interrupt_bridge.lifecycle.event import Event, Verdict
+from interrupt_bridge.lifecycle.loaded_state import Output, State
 from interrupt_bridge.lifecycle.records import Chunk, Part, Piece, Session, Task, chunk_key
-from interrupt_bridge.lifecycle.state import Output, State
+from interrupt_bridge.lifecycle.states import ArtifactKind, Suppressed
 from interrupt_contracts import events
 
-KINDS = {"text": "text", "reasoning": "reasoning", "tool": "tool_call"}
+KINDS = {
+    "text": ArtifactKind.TEXT,
+    "reasoning": ArtifactKind.REASONING,
+    "tool": ArtifactKind.TOOL_CALL,
+}
+"""By the `type` of a message's part."""
 MAX_TOOL_FIELD = 16 * 1024
 # Output beyond this moves out of the task's record, which every event rewrites.
 CHUNK_CHARACTERS = 512
@@ -24,21 +30,21 @@ def message_updated(state: State, event: Event, body: events.MessageUpdated, _: 
         state.save_session(session, event.at)
 
 
-def part_updated(state: State, event: Event, body: events.PartUpdated, _: object) -> str | None:
+def part_updated(state: State, event: Event, body: events.PartUpdated, _: object) -> Verdict:
     part, session = body.part, _session(state, event)
     kind = KINDS.get(part.type)
-    echo = part.message_id is not None and part.message_id == session.user_message
-    if kind is None or echo or session.parent or not session.task:
-        return "not_output"
+    from_person = part.message_id is not None and part.message_id == session.user_message
+    if kind is None or from_person or session.parent or not session.task:
+        return Suppressed.NOT_OUTPUT
     task = state.tasks[session.task]
     key = event.other_key or ""
     known: Part = state.records[key] or Part(event.at, task.id, kind)
     if known.task != task.id or known.kind != kind:
-        return "not_output"
+        return Suppressed.NOT_OUTPUT
 
-    if kind == "tool_call":
+    if kind == ArtifactKind.TOOL_CALL:
         if part.state is None:
-            return "not_output"
+            return Suppressed.NOT_OUTPUT
         # A running tool reports again for each line that it prints. Only a new status counts.
         content, done = _tool_call(part, part.state), part.state.status in ("completed", "error")
         length, checksum = 0, crc32(part.state.status.encode())
@@ -53,13 +59,13 @@ def part_updated(state: State, event: Event, body: events.PartUpdated, _: object
     return None
 
 
-def part_delta(state: State, event: Event, body: events.PartDelta, _: object) -> str | None:
+def part_delta(state: State, event: Event, body: events.PartDelta, _: object) -> Verdict:
     key = event.other_key or ""
     known: Part | None = state.records[key]
     if not known or known.task != _session(state, event).task or known.done:
-        return "not_output"
-    if body.field != "text" or known.kind == "tool_call" or not body.delta:
-        return "not_output"
+        return Suppressed.NOT_OUTPUT
+    if body.field != "text" or known.kind == ArtifactKind.TOOL_CALL or not body.delta:
+        return Suppressed.NOT_OUTPUT
     piece = Piece(body.part_id, known.kind, body.delta, append=known.length > 0)
     known.at = event.at
     known.length += len(body.delta)

@@ -21,7 +21,7 @@ def of_permission(asked: PermissionAsked) -> dict[str, Any]:
     }
     subject = ", ".join(patterns)
     if metadata := asked.metadata:
-        # A command is never cut: what a person approves must be all there.
+        # A command is never cut, since a person must see all of what they approve.
         if isinstance(command := metadata.get("command"), str):
             subject = details["command"] = command
         if isinstance(diff := metadata.get("diff"), str):

@@ -46,8 +46,8 @@ class Policy(Struct, frozen=True):
     dedup_window_ms: int
 
 
-Suppressed = str | None
-"""What a rule returns: the reason, if the event changes nothing."""
+Verdict = str | None
+"""What a rule returns: None if it applied the event, else a reason from `states.Suppressed`."""
 
 
 class Unusable(Exception):

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct, json
 
+from interrupt_bridge.lifecycle.states import RequestPhase, SessionPhase, TaskStage, TaskState
 from interrupt_contracts.events import InterruptType
 
 # A key is one letter for the kind, then its ids. Runtime names cannot hold the separator.
@@ -43,6 +44,7 @@ def chunk_key(task_id: str, number: int) -> str:
 
 
 def owner_key(chunk_key: str) -> str:
+    """The key of the task that a chunk belongs to."""
     return task_key(chunk_key.partition(SEPARATOR)[2])
 
 
@@ -67,7 +69,7 @@ class Record(Struct, array_like=True, omit_defaults=True, gc=False):
 
 
 class Seen(Record):
-    """An event id that has been applied. It never changes, so the journal alone dates it."""
+    """An event id that has been applied. Its `at` is 0: the journal says when to forget it."""
 
 
 SEEN = Seen(0)
@@ -78,19 +80,19 @@ class Session(Record):
     id: str
     task: str | None = None
     """The open task of which this session is the root."""
-    phase: str = ""
-    """`busy`, `idle`, or neither once it has asked after being idle."""
+    phase: str = SessionPhase.UNKNOWN
     parent: str | None = None
     title: str | None = None
     directory: str | None = None
     context: str | None = None
-    fenced: bool = False
-    """Aborted or deleted: until the next busy, an ask in this tree is void."""
+    canceled: bool = False
+    """On a root: it was aborted or deleted, so until its next turn any ask expires at once."""
     busy: tuple[str, ...] = ()
     """On a root: its busy subagents."""
     adopted: tuple[str, ...] = ()
     """On a root: open tasks that its subagents began before their parent was known."""
     user_message: str | None = None
+    """The id of the person's last message, whose parts must not be published as output."""
 
     def references(self) -> Iterable[str]:
         if self.task:
@@ -107,17 +109,18 @@ class Request(Record):
     """A request id: pending, closed, or known only by a resolution that came first."""
 
     phase: str
-    """`pending`, `closed` or `early`."""
+    """A `RequestPhase`."""
     type: InterruptType | None
     session: str | None
     task: str | None = None
     resolution: str | None = None
+    """A `Resolution`, unless it is pending."""
     detail: str | None = None
     """A permission's reply, or the reason for expiry."""
     answered_by: str | None = None
 
     def references(self) -> Iterable[str]:
-        return (task_key(self.task),) if self.task and self.phase == "pending" else ()
+        return (task_key(self.task),) if self.task and self.phase == RequestPhase.PENDING else ()
 
 
 Waiting = dict[str, tuple[InterruptType, str]]
@@ -150,37 +153,68 @@ class Part(Record):
 
     task: str
     kind: str
+    """An `ArtifactKind`."""
     length: int = 0
     checksum: int = 0
+    """Of the text published so far, or of a tool call's last status."""
     done: bool = False
 
 
 class Task(Record):
     id: str
     token: str
-    """Unique even if a producer's task id comes back after it was forgotten."""
+    """The start of its updates' event ids. `id` would not do, as a producer may reuse one."""
     runtime: str
     provider: str
     root: str
     context: str
     waiting: Waiting
-    state: str = ""
+    """Its newest pending requests. Older ones are in `pages`."""
+    state: str = TaskState.UNPUBLISHED
+    """The last state published."""
     state_at: int = 0
     sequence: int = 0
+    """How many status updates it has published."""
     pending: int = 0
+    """How many requests are pending, including those in `pages`."""
+    # These three flags are the stored form of `stage`.
     saw_busy: bool = False
     ended: bool = False
     starting: bool = False
-    """Opened by `task.started`, and so far without a sign of life."""
     error: str | None = None
+    """Why it will fail if its root goes idle now, or why it has failed."""
     producer_id: str | None = None
-    """The producer's task id, if that could not be used."""
+    """The task id that the producer asked for, if another task already had it."""
     pages: tuple[int, ...] = ()
     askers: tuple[str, ...] = ()
-    """Subagents that have asked since nothing was pending."""
+    """Subagents that may have a pending request. It is emptied when nothing is pending."""
     output: tuple[Piece, ...] = ()
+    """Its newest output. What came before is in `chunks` records of their own."""
     chunks: int = 0
     artifact_updates: int = 0
+
+    @property
+    def stage(self) -> str:
+        """A `TaskStage`."""
+        if self.ended:
+            return TaskStage.ENDED
+        if self.starting:
+            return TaskStage.STARTING
+        return TaskStage.RUNNING if self.saw_busy else TaskStage.UNCONFIRMED
+
+    def mark_starting(self) -> None:
+        """For a task that has just been opened: to STARTING."""
+        self.starting = True
+
+    def mark_heard_from(self) -> None:
+        """The agent has asked or failed: from STARTING to UNCONFIRMED. Other stages stay."""
+        self.starting = False
+
+    def mark_running(self) -> None:
+        self.saw_busy, self.starting = True, False
+
+    def mark_ended(self) -> None:
+        self.ended = True
 
     def references(self) -> Iterable[str]:
         if self.ended:
@@ -199,7 +233,7 @@ class Submission(Record):
     runtime: str
     context: str
     digest: str = ""
-    """Of the prompt's text."""
+    """Of the text of the message that the client sent."""
 
 
 class Latest(Record):
@@ -232,6 +266,7 @@ def keys_of(keys: Iterable[str], *kinds: type[Record]) -> list[str]:
 
 
 def ids_in(key: str) -> str:
+    """A key without the letter for its kind."""
     return key[1:]
 
 

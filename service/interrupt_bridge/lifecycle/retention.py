@@ -1,5 +1,6 @@
-"""When a record that nothing has changed for a whole window may be forgotten."""
+"""Which records may be forgotten, once nothing has changed them for `--dedup-window`."""
 
+from interrupt_bridge.lifecycle.loaded_state import State
 from interrupt_bridge.lifecycle.records import (
     Chunk,
     Page,
@@ -11,11 +12,14 @@ from interrupt_bridge.lifecycle.records import (
     keys_of,
     owner_key,
 )
-from interrupt_bridge.lifecycle.state import State
+from interrupt_bridge.lifecycle.states import RequestPhase
 
 
 def to_load(keys: set[str]) -> set[str]:
-    """What `judge` reads. Event ids are many and chunks can be large, and neither ever changes."""
+    """The keys that `judge` needs loaded.
+
+    Event ids (many) and chunks (large) never change, so they are judged without being read.
+    """
     owners = map(owner_key, keys_of(keys, Chunk))
     return keys.difference(keys_of(keys, Seen, Chunk)).union(owners)
 
@@ -23,7 +27,7 @@ def to_load(keys: set[str]) -> set[str]:
 def judge(state: State, keys: set[str], horizon: int) -> tuple[list[str], list[str]]:
     """Of keys written before `horizon`: those that may go, and those to look at again.
 
-    A record that has changed since is in neither list, as that change will come up by itself.
+    A record that has changed since is in neither list: the journal lists it again, at that change.
     """
     gone, kept, chunks = keys_of(keys, Seen), list[str](), keys_of(keys, Chunk)
     for key in keys.difference(gone, chunks):
@@ -39,7 +43,7 @@ def judge(state: State, keys: set[str], horizon: int) -> tuple[list[str], list[s
 def _still_needed(state: State, record: Record) -> bool:
     match record:
         case Request():
-            return record.phase == "pending"
+            return record.phase == RequestPhase.PENDING
         case Page():
             return True
         case Task():
@@ -50,6 +54,6 @@ def _still_needed(state: State, record: Record) -> bool:
 
 
 def abandoned(state: State, kept: list[str]) -> list[Task]:
-    """The open tasks among these quiet records that nothing will end."""
+    """The tasks among `kept` that have no pending request, and so no deadline to wait for."""
     tasks: list[Task] = [state.records[key] for key in keys_of(kept, Task)]
     return [task for task in tasks if not task.pending]

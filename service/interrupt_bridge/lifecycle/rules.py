@@ -12,12 +12,13 @@ from collections.abc import Callable
 from typing import Any
 
 from interrupt_bridge.lifecycle import artifacts, interrupts, sessions
-from interrupt_bridge.lifecycle.event import Event, Policy, Suppressed
+from interrupt_bridge.lifecycle.event import Event, Policy, Verdict
+from interrupt_bridge.lifecycle.loaded_state import State
 from interrupt_bridge.lifecycle.records import SEEN
-from interrupt_bridge.lifecycle.state import State
+from interrupt_bridge.lifecycle.states import Suppressed
 from interrupt_contracts import events
 
-RULES: dict[type[events.Properties], Callable[[State, Event, Any, Policy], Suppressed]] = {
+RULES: dict[type[events.Properties], Callable[[State, Event, Any, Policy], Verdict]] = {
     events.PermissionAsked: interrupts.permission_asked,
     events.QuestionAsked: interrupts.question_asked,
     events.PermissionReplied: interrupts.permission_replied,
@@ -38,11 +39,11 @@ RULES: dict[type[events.Properties], Callable[[State, Event, Any, Policy], Suppr
 _BY_TYPE = {name: RULES[model] for name, model in events.PROPERTIES.items()}
 
 
-def apply(state: State, event: Event, policy: Policy) -> Suppressed:
+def apply(state: State, event: Event, policy: Policy) -> Verdict:
     """Apply one event."""
     seen = event.seen_key
     if seen and state.records[seen]:
-        return "duplicate_event"
+        return Suppressed.DUPLICATE_EVENT
     suppressed = _BY_TYPE[event.type](state, event, event.properties, policy)
     if seen:
         state.records[seen] = state.changed[seen] = SEEN

@@ -1,131 +1,132 @@
 """The rules for what a session or a task does: work, rest, fail, end, or gain a parent."""
 
-from interrupt_bridge.lifecycle import details, tasks, trees
-from interrupt_bridge.lifecycle.event import Event, Policy, Suppressed, Unusable
-from interrupt_bridge.lifecycle.state import State
+from interrupt_bridge.lifecycle import details, session_trees, tasks
+from interrupt_bridge.lifecycle.event import Event, Policy, Unusable, Verdict
+from interrupt_bridge.lifecycle.loaded_state import State
+from interrupt_bridge.lifecycle.states import Reason, SessionPhase, Suppressed, TaskStage, TaskState
 from interrupt_contracts import events
 
 ABORT = "MessageAbortedError"
-ABANDONED = "abandoned"
+ABANDONED = Reason.ABANDONED
 MAX_ERROR = 2000
 MAX_TITLE = 200
 
 
 def session_status(
     state: State, event: Event, body: events.SessionStatus, policy: Policy
-) -> Suppressed:
+) -> Verdict:
     status = body.status
     if status.type == "idle":
         return session_idle(state, event, body, policy)
     if status.type not in ("busy", "retry"):
-        return "unknown_status"
-    line = trees.enter(state, event)
+        return Suppressed.UNKNOWN_STATUS
+    line = session_trees.enter(state, event)
     if len(line) == 1:
-        trees.start(state, event, line[0], policy)
+        session_trees.start(state, event, line[0], policy)
     if line[0].task:
         task = state.tasks[line[0].task]
-        task.saw_busy, task.starting = True, False
+        task.mark_running()
         task.error = None
         if status.type == "retry":
             task.error = details.shorten(status.message or "The provider failed", MAX_ERROR)
-    trees.set_phase(state, line, "busy", event.at)
+    session_trees.set_phase(state, line, SessionPhase.BUSY, event.at)
     return None
 
 
-def task_started(state: State, event: Event, _: object, policy: Policy) -> Suppressed:
-    line = trees.enter(state, event)
+def task_started(state: State, event: Event, _: object, policy: Policy) -> Verdict:
+    line = session_trees.enter(state, event)
     if len(line) > 1:
-        return "not_a_root"
+        return Suppressed.NOT_A_ROOT
     before = line[0].task
-    task = trees.start(state, event, line[0], policy)
+    task = session_trees.start(state, event, line[0], policy)
     if task.id != before:
-        task.starting = True
-        trees.set_phase(state, line, "", event.at)
+        task.mark_starting()
+        session_trees.set_phase(state, line, SessionPhase.UNKNOWN, event.at)
     return None
 
 
-def session_idle(state: State, event: Event, _: object, policy: Policy) -> Suppressed:
-    line = trees.enter(state, event)
+def session_idle(state: State, event: Event, _: object, policy: Policy) -> Verdict:
+    line = session_trees.enter(state, event)
     session, root = line[0], line[-1]
-    if session.task and state.tasks[session.task].starting:
-        return "earlier_turn"
+    if session.task and state.tasks[session.task].stage == TaskStage.STARTING:
+        return Suppressed.EARLIER_TURN
     for task in state.open_tasks(root):
-        tasks.expire(state, task, event.at, "turn_ended", of=session.id.__eq__)
-    trees.set_phase(state, line, "idle", event.at)
-    trees.settle(state, root, event.at)
+        tasks.expire(state, task, event.at, Reason.TURN_ENDED, of=session.id.__eq__)
+    session_trees.set_phase(state, line, SessionPhase.IDLE, event.at)
+    session_trees.settle(state, root, event.at)
     return None
 
 
-def session_error(
-    state: State, event: Event, body: events.SessionError, policy: Policy
-) -> Suppressed:
+def session_error(state: State, event: Event, body: events.SessionError, policy: Policy) -> Verdict:
     error = body.error
     if isinstance(error, events.Error):
         if error.name == ABORT:
             return _cancel(state, event, deleted=False)
         error = (error.data and error.data.message) or error.message or error.name
-    session = trees.enter(state, event)[0]
+    session = session_trees.enter(state, event)[0]
     if not session.task:
-        return "no_open_task"
+        return Suppressed.NO_OPEN_TASK
     task = state.tasks[session.task]
     task.error = details.shorten(error or "The runtime reported an error", MAX_ERROR)
-    task.starting = False
+    task.mark_heard_from()
     return None
 
 
-def session_deleted(state: State, event: Event, _: object, policy: Policy) -> Suppressed:
+def session_deleted(state: State, event: Event, _: object, policy: Policy) -> Verdict:
     return _cancel(state, event, deleted=True)
 
 
-def _cancel(state: State, event: Event, *, deleted: bool) -> Suppressed:
-    line = trees.enter(state, event)
+def _cancel(state: State, event: Event, *, deleted: bool) -> Verdict:
+    """Stop the session and all below it: end their tasks, and expire their requests."""
+    line = session_trees.enter(state, event)
     session, root = line[0], line[-1]
 
     def below(session_id: str) -> bool:
         return state.descends(root.runtime, session_id, session.id)
 
-    if session is root and (deleted or (root.task and state.tasks[root.task].saw_busy)):
-        root.fenced = True
-    if session.phase == "busy":
-        session.phase = ""
+    # An agent that never reports busy could not clear the mark, so its abort does not set it.
+    running = root.task and state.tasks[root.task].stage == TaskStage.RUNNING
+    if session is root and (deleted or running):
+        root.canceled = True
+    if session.phase == SessionPhase.BUSY:
+        session.phase = SessionPhase.UNKNOWN
     state.save_session(session, event.at)
     for task in state.open_tasks(root):
         if below(task.root):
-            tasks.end_task(state, task, event.at, "canceled", "canceled")
+            tasks.end_task(state, task, event.at, TaskState.CANCELED, Reason.CANCELED)
         else:
-            tasks.expire(state, task, event.at, "canceled", of=below)
+            tasks.expire(state, task, event.at, Reason.CANCELED, of=below)
     root.busy = tuple(subagent for subagent in root.busy if not below(subagent))
     state.save_session(root, event.at)
-    trees.settle(state, root, event.at)
+    session_trees.settle(state, root, event.at)
     return None
 
 
-def task_ended(state: State, event: Event, body: events.TaskEnded, policy: Policy) -> Suppressed:
+def task_ended(state: State, event: Event, body: events.TaskEnded, policy: Policy) -> Verdict:
     root = state.lineage(event.origin.runtime, event.session_id)[-1]
     task = next((t for t in state.open_tasks(root) if body.task_id in (t.id, t.producer_id)), None)
     if task is None:
-        return "no_open_task"
+        return Suppressed.NO_OPEN_TASK
     outcome: str | None = body.state
-    if body.reason == ABANDONED:
+    if body.reason == Reason.ABANDONED:
         # The sweep saw a quiet task, but other events may have been ahead of this one.
         if task.pending or event.at - task.at < policy.dedup_window_ms:
-            return "task_active"
-        outcome = outcome if task.saw_busy else None
-    reason = body.reason or "turn_ended"
+            return Suppressed.TASK_ACTIVE
+        # An agent that only asks never ends its tasks. That is no failure, so none is published.
+        outcome = outcome if task.stage == TaskStage.RUNNING else None
+    reason = body.reason or Reason.TURN_ENDED
     task.error = details.shorten(body.message or task.error or reason, MAX_ERROR)
     state.save_task(task, event.at)
     tasks.end_task(state, task, event.at, outcome, reason)
     if task.root == root.id:
         root.busy = ()
-        if root.phase == "busy":
-            root.phase = ""
-    trees.settle(state, root, event.at)
+        if root.phase == SessionPhase.BUSY:
+            root.phase = SessionPhase.UNKNOWN
+    session_trees.settle(state, root, event.at)
     return None
 
 
-def session_updated(
-    state: State, event: Event, body: events.SessionUpdated, _: Policy
-) -> Suppressed:
+def session_updated(state: State, event: Event, body: events.SessionUpdated, _: Policy) -> Verdict:
     runtime, info = event.origin.runtime, body.info
     session = state.lineage(runtime, event.session_id)[0]
     above = []
@@ -136,14 +137,15 @@ def session_updated(
     if info and info.title:
         session.title = details.shorten(info.title, MAX_TITLE)
     if above:
+        # It counted as a root until now, so the real root takes over what it kept track of.
         root = above[-1]
         session.parent = above[0].id
         root.adopted += session.adopted + ((session.task,) if session.task else ())
-        root.busy += session.busy + ((session.id,) if session.phase == "busy" else ())
+        root.busy += session.busy + ((session.id,) if session.phase == SessionPhase.BUSY else ())
         session.adopted = session.busy = ()
         state.save_session(root, event.at)
     state.save_session(session, event.at)
-    root = trees.enter(state, event)[-1]
+    root = session_trees.enter(state, event)[-1]
     if above:
-        trees.settle(state, root, event.at)
+        session_trees.settle(state, root, event.at)
     return None

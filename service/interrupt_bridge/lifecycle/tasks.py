@@ -1,7 +1,7 @@
 """The only steps that publish a status update: a task or an interrupt begins or ends.
 
-`rules` decides when. These steps keep the promise: `end_task` closes every interrupt of the
-task before the terminal update, and `close` is the one way out of `pending`.
+The rules decide when to take them. The steps see to it that each ask is resolved exactly once:
+`close` is the only way out of PENDING, and `end_task` closes every request before the task ends.
 """
 
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from hashlib import blake2b
 from typing import Any
 
 from interrupt_bridge.lifecycle.event import Event
+from interrupt_bridge.lifecycle.loaded_state import Interrupt, State, StatusChange
 from interrupt_bridge.lifecycle.records import (
     Page,
     Request,
@@ -19,13 +20,13 @@ from interrupt_bridge.lifecycle.records import (
     session_key,
     task_key,
 )
-from interrupt_bridge.lifecycle.state import Interrupt, State, StatusChange
+from interrupt_bridge.lifecycle.states import InterruptPhase, RequestPhase, Resolution, TaskState
 from interrupt_contracts.events import InterruptType
 
-WORKING = "working"
-INPUT_REQUIRED = "input-required"
 PAGE_SIZE = 64
+"""Pending requests in a task's own record, and in each `Page`."""
 MAX_UPDATES = 1000
+"""A commit that has this many updates takes no more expiries."""
 
 
 class Unfinished(Exception):
@@ -73,8 +74,8 @@ def open_task(state: State, event: Event, root: Session, stream: str) -> Task:
 def end_task(state: State, task: Task, at: int, outcome: str | None, reason: str) -> None:
     """End a task. With no `outcome` it is forgotten without an update."""
     expire(state, task, at, reason)
-    task.ended = True
-    task.error = task.error if outcome == "failed" else None
+    task.mark_ended()
+    task.error = task.error if outcome == TaskState.FAILED else None
     if outcome:
         publish(state, task, at, outcome, message=task.error)
     state.save_task(task, at)
@@ -94,6 +95,7 @@ def ask(
     details: dict[str, Any],
     ttl_ms: int,
 ) -> None:
+    """Make a request PENDING, and publish its asked update."""
     at, session_id = event.at, event.session_id
     if len(task.waiting) >= PAGE_SIZE:
         number = task.pages[-1] + 1 if task.pages else 0
@@ -105,12 +107,14 @@ def ask(
     if session_id != task.root and session_id not in task.askers:
         task.askers += (session_id,)
     key = event.request_key or ""
-    state.put(key, Request(at, "pending", kind, session_id, task.id))
+    state.put(key, Request(at, RequestPhase.PENDING, kind, session_id, task.id))
 
     subagent = None if session_id == task.root else _subagent(state, task, session_id)
     expires_at = (at + ttl_ms + 999) // 1000
-    interrupt = Interrupt(request_id, request_id, kind, "asked", subagent, expires_at, details)
-    publish(state, task, at, INPUT_REQUIRED, key, interrupt)
+    interrupt = Interrupt(
+        request_id, request_id, kind, InterruptPhase.ASKED, subagent, expires_at, details
+    )
+    publish(state, task, at, TaskState.INPUT_REQUIRED, key, interrupt)
 
 
 def close(
@@ -122,23 +126,26 @@ def close(
     detail: str | None,
     answered_by: str | None = None,
 ) -> None:
+    """Make a pending request CLOSED, and publish its resolved update."""
     found = task.waiting.pop(request_id, None)
-    kind, session_id = found or _unpage(state, task, at, request_id)
+    kind, session_id = found or _take_from_page(state, task, at, request_id)
     task.pending -= 1
-    request = Request(at, "closed", kind, session_id, task.id, resolution, detail, answered_by)
+    request = Request(
+        at, RequestPhase.CLOSED, kind, session_id, task.id, resolution, detail, answered_by
+    )
     key = request_key(task.runtime, request_id)
     state.put(key, request)
 
     subagent = None if session_id == task.root else _subagent(state, task, session_id)
-    interrupt = Interrupt(request_id, request_id, kind, "resolved", subagent)
+    interrupt = Interrupt(request_id, request_id, kind, InterruptPhase.RESOLVED, subagent)
     interrupt.resolution, interrupt.answered_by = resolution, answered_by
-    if resolution == "expired":
+    if resolution == Resolution.EXPIRED:
         interrupt.reason = detail
     else:
         interrupt.reply = detail
     if not task.pending:
         task.askers = ()
-    publish(state, task, at, WORKING, key, interrupt)
+    publish(state, task, at, TaskState.WORKING, key, interrupt)
 
 
 def expire(
@@ -153,13 +160,15 @@ def expire(
             return
     for request_id, (_, session_id) in state.waiting(task).items():
         if of is None or session_id in sessions:
-            # One event can expire any number of interrupts; one script must stay short.
+            # Redis serves nobody else during a commit, so a long run of expiries is split.
             if state.taken + len(state.updates) >= MAX_UPDATES:
                 raise Unfinished
-            close(state, task, at, request_id, "expired", reason)
+            close(state, task, at, request_id, Resolution.EXPIRED, reason)
 
 
-def _unpage(state: State, task: Task, at: int, request_id: str) -> tuple[InterruptType, str]:
+def _take_from_page(
+    state: State, task: Task, at: int, request_id: str
+) -> tuple[InterruptType, str]:
     for number in task.pages:
         page = state.page(task, number)
         if found := page.waiting.pop(request_id, None):

@@ -9,60 +9,61 @@ from typing import Any
 
 from msgspec import Raw, Struct, json
 
+from interrupt_bridge.lifecycle.loaded_state import Interrupt, Output, StatusChange
 from interrupt_bridge.lifecycle.records import Piece, Task
-from interrupt_bridge.lifecycle.state import Interrupt, Output, StatusChange
+from interrupt_bridge.lifecycle.states import ArtifactKind, TaskState
 
-STATES = {
-    "submitted": "TASK_STATE_SUBMITTED",
-    "working": "TASK_STATE_WORKING",
-    "input-required": "TASK_STATE_INPUT_REQUIRED",
-    "completed": "TASK_STATE_COMPLETED",
-    "failed": "TASK_STATE_FAILED",
-    "canceled": "TASK_STATE_CANCELED",
+STATES: dict[str, str] = {
+    TaskState.SUBMITTED: "TASK_STATE_SUBMITTED",
+    TaskState.WORKING: "TASK_STATE_WORKING",
+    TaskState.INPUT_REQUIRED: "TASK_STATE_INPUT_REQUIRED",
+    TaskState.COMPLETED: "TASK_STATE_COMPLETED",
+    TaskState.FAILED: "TASK_STATE_FAILED",
+    TaskState.CANCELED: "TASK_STATE_CANCELED",
 }
-TERMINAL = ("completed", "failed", "canceled")
+TERMINAL = (TaskState.COMPLETED, TaskState.FAILED, TaskState.CANCELED)
 
 
-class _Part(Struct, omit_defaults=True, gc=False):
-    pass
+class _Object(Struct, omit_defaults=True, gc=False):
+    """A JSON object that leaves out the fields that are not set."""
 
 
-class _Session(_Part):
+class _Session(_Object):
     id: str
     provider: str
 
 
-class _Place(_Part):
+class _StreamHints(_Object):
     event_id: str
     sequence: int
 
 
-class _Shared(_Part):
+class _Shared(_Object):
     session: _Session
-    stream: _Place | dict[str, str]
+    stream: _StreamHints | dict[str, str]
     interrupt: Interrupt | None = None
 
 
-class _Route(_Part):
+class _Bridge(_Object):
     stream: str
     runtime: str
     offset: str
     producer_task_id: str | None = None
 
 
-class _Metadata(_Part):
+class _Metadata(_Object):
     shared: _Shared
-    bridge: _Route
+    bridge: _Bridge
 
 
-class _StatusUpdate(_Part, rename="camel"):
+class _StatusUpdate(_Object, rename="camel"):
     task_id: str
     context_id: str
     status: Raw | dict[str, Any]
     metadata: _Metadata
 
 
-class _ArtifactUpdate(_Part, rename="camel"):
+class _ArtifactUpdate(_Object, rename="camel"):
     task_id: str
     context_id: str
     artifact: dict[str, Any]
@@ -71,7 +72,7 @@ class _ArtifactUpdate(_Part, rename="camel"):
     metadata: _Metadata
 
 
-class LogEntry(_Part, rename="camel"):
+class LogEntry(_Object, rename="camel"):
     status_update: _StatusUpdate | None = None
     artifact_update: _ArtifactUpdate | None = None
 
@@ -98,12 +99,12 @@ def _second(number: int) -> str:
 
 @lru_cache(maxsize=64)
 def _encoded_status(state: str, at: int) -> Raw:
-    """Under load, many updates fall in one millisecond."""
+    """Cached, since under load many updates have the same state and millisecond."""
     return Raw(json.encode(_status(state, at)))
 
 
 def artifact(piece: Piece) -> dict[str, Any]:
-    tool = piece.kind == "tool_call"
+    tool = piece.kind == ArtifactKind.TOOL_CALL
     part = {"data": json.decode(piece.content)} if tool else {"text": piece.content}
     return {"artifactId": piece.artifact_id, "name": piece.kind, "parts": [part]}
 
@@ -111,9 +112,9 @@ def artifact(piece: Piece) -> dict[str, Any]:
 def log_entry(update: StatusChange | Output, stream: str, offset: str) -> LogEntry:
     task = update.task
     session = _Session(task.root, task.provider)
-    route = _Route(stream, task.runtime, offset, task.producer_id)
+    route = _Bridge(stream, task.runtime, offset, task.producer_id)
     if isinstance(update, StatusChange):
-        place = _Place(f"{task.token}:{update.sequence}", update.sequence)
+        place = _StreamHints(f"{task.token}:{update.sequence}", update.sequence)
         metadata = _Metadata(_Shared(session, place, update.interrupt), route)
         state, at, message = update.state, update.at, update.message
         now = status(task, state, at, message) if message else _encoded_status(state, at)

@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Struct
 
 from interrupt_bridge.lifecycle import wire
-from interrupt_bridge.lifecycle.state import Changes, Output, StatusChange
-from interrupt_bridge.lifecycle.tasks import INPUT_REQUIRED
+from interrupt_bridge.lifecycle.loaded_state import Changes, Output, StatusChange
+from interrupt_bridge.lifecycle.states import TaskState
 from interrupt_bridge.store.keys import GROUP, asked_field, position
 
 pack = msgspec.msgpack.Encoder().encode
@@ -104,7 +104,7 @@ class Draft:
                 plan.opened += ("0", task.id)
             if not (key := update.request_key):
                 continue
-            if update.state == INPUT_REQUIRED:
+            if update.state == TaskState.INPUT_REQUIRED:
                 plan.runtimes[task.runtime] = deadline = update.at + how.interrupt_ttl_ms
                 asked[key] = deadline, place
             elif not asked.pop(key, None):

@@ -8,7 +8,7 @@ from typing import cast
 
 from interrupt_bridge.lifecycle import rules
 from interrupt_bridge.lifecycle.event import Event, Policy, Unusable
-from interrupt_bridge.lifecycle.state import State
+from interrupt_bridge.lifecycle.loaded_state import State
 from interrupt_bridge.lifecycle.tasks import Unfinished
 from interrupt_bridge.store import dead_letters
 from interrupt_bridge.store.commit import Draft

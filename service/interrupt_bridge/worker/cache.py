@@ -5,8 +5,8 @@ It can be stale but never harmful: what is computed from it commits only at its 
 
 from collections.abc import Iterable
 
+from interrupt_bridge.lifecycle.loaded_state import State
 from interrupt_bridge.lifecycle.records import Page, Session, Task, keys_of
-from interrupt_bridge.lifecycle.state import State
 from interrupt_bridge.store.commit import Head
 from interrupt_bridge.store.writer import Writer
 

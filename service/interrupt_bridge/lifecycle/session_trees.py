@@ -2,13 +2,16 @@
 
 from interrupt_bridge.lifecycle import tasks
 from interrupt_bridge.lifecycle.event import Event, Policy
+from interrupt_bridge.lifecycle.loaded_state import State
 from interrupt_bridge.lifecycle.records import Session, Task
-from interrupt_bridge.lifecycle.state import State
-from interrupt_bridge.lifecycle.tasks import INPUT_REQUIRED, WORKING
+from interrupt_bridge.lifecycle.states import Reason, SessionPhase, TaskState
 
 
 def enter(state: State, event: Event) -> list[Session]:
-    """Return the lineage of the event's session, and note what the event says about it."""
+    """Return the event's session, its parent and so on up to the root.
+
+    Also store the event's directory and context, and mark the tree and its task as in use.
+    """
     at = event.at
     known: Session | None = state.records[event.session_key or ""]
     if known and not known.parent:
@@ -24,7 +27,7 @@ def enter(state: State, event: Event) -> list[Session]:
         root.context = context
         state.save_session(root, at)
     if session is not root:
-        # A link must be remembered for as long as anything below it is in use.
+        # Saving keeps a record from being forgotten. A subagent needs each parent to find its root.
         for member in line:
             state.save_session(member, at)
         if session.task:
@@ -40,43 +43,46 @@ def task_for(state: State, event: Event, root: Session, policy: Policy) -> Task:
         task = state.tasks[root.task]
         if event.origin.task_id in (None, task.id, task.producer_id):
             return task
-        tasks.end_task(state, task, event.at, "completed", "turn_ended")
+        tasks.end_task(state, task, event.at, TaskState.COMPLETED, Reason.TURN_ENDED)
     return tasks.open_task(state, event, root, policy.stream)
 
 
 def start(state: State, event: Event, root: Session, policy: Policy) -> Task:
+    """Begin the root's turn, or go on with it."""
     task = task_for(state, event, root, policy)
-    if root.fenced:
-        root.fenced = False
+    if root.canceled:
+        root.canceled = False
         state.save_session(root, event.at)
-    if not task.sequence:
-        tasks.publish(state, task, event.at, WORKING)
+    if task.state == TaskState.UNPUBLISHED:
+        tasks.publish(state, task, event.at, TaskState.WORKING)
     return task
 
 
 def set_phase(state: State, line: list[Session], phase: str, at: int) -> None:
+    """Set the phase of `line[0]`, and keep its root's list of busy subagents in step."""
     session, root = line[0], line[-1]
     if session.phase != phase:
         session.phase = phase
         state.save_session(session, at)
-    if session is not root and (session.id in root.busy) != (phase == "busy"):
+    if session is not root and (session.id in root.busy) != (phase == SessionPhase.BUSY):
         others = tuple(subagent for subagent in root.busy if subagent != session.id)
-        root.busy = (*others, session.id) if phase == "busy" else others
+        root.busy = (*others, session.id) if phase == SessionPhase.BUSY else others
 
 
 def settle(state: State, root: Session, at: int) -> None:
-    """End the tree's tasks that are over, and let those that still wait say so."""
+    """End the tree's tasks that are over, and return those that still wait to INPUT_REQUIRED."""
     for task in state.open_tasks(root):
         if task.pending:
-            if task.state != INPUT_REQUIRED:
-                tasks.publish(state, task, at, INPUT_REQUIRED)
+            if task.state != TaskState.INPUT_REQUIRED:
+                tasks.publish(state, task, at, TaskState.INPUT_REQUIRED)
         elif _is_over(state, root, task):
-            tasks.end_task(state, task, at, "failed" if task.error else "completed", "turn_ended")
+            outcome = TaskState.FAILED if task.error else TaskState.COMPLETED
+            tasks.end_task(state, task, at, outcome, Reason.TURN_ENDED)
 
 
 def _is_over(state: State, root: Session, task: Task) -> bool:
     own = root if task.root == root.id else state.lineage(task.runtime, task.root)[0]
-    return own.phase == "idle" and not _has_activity(state, root, task)
+    return own.phase == SessionPhase.IDLE and not _has_activity(state, root, task)
 
 
 def _has_activity(state: State, root: Session, task: Task) -> bool:

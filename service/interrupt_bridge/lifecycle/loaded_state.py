@@ -25,7 +25,7 @@ from interrupt_contracts.events import InterruptType
 
 
 class Interrupt(Struct, omit_defaults=True, gc=False):
-    """As it is published."""
+    """The `interrupt` block of a status update, as it is published."""
 
     request_id: str
     hub_request_id: str = field(name="requestId")
@@ -41,6 +41,8 @@ class Interrupt(Struct, omit_defaults=True, gc=False):
 
 
 class StatusChange(Struct, gc=False):
+    """A status update, before `wire` turns it into JSON."""
+
     task: Task
     state: str
     sequence: int
@@ -51,6 +53,8 @@ class StatusChange(Struct, gc=False):
 
 
 class Output(Struct, gc=False):
+    """An artifact update, before `wire` turns it into JSON."""
+
     task: Task
     number: int
     piece: Piece
@@ -58,6 +62,8 @@ class Output(Struct, gc=False):
 
 
 class Changes(Struct):
+    """What one commit must write."""
+
     keys: list[str]
     records: list[Record | None]
     """One for each key. None deletes it."""
@@ -133,7 +139,7 @@ class State:
         self.changed_tasks[task.id] = task
 
     def lineage(self, runtime: str, session_id: str) -> list[Session]:
-        """The session, its parent and so on; the last is the root. Unknown ones are blank."""
+        """The session, its parent and so on; the last is the root. Unknown ones start empty."""
         line = []
         current: str | None = session_id
         while current:
