@@ -3,8 +3,11 @@
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-# Tests spend much of their time waiting, so there are more of them at once than cores.
-JOBS ?= $(shell n=$$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN); echo $$((n < 4 ? 2 * n : 8)))
+CORES := $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+# Most tests spend half of their time waiting, so two run on each core.
+JOBS ?= $(shell echo $$(($(CORES) < 4 ? 2 * $(CORES) : 8)))
+# A real agent keeps a core busy, and each job starts its own.
+test-live: JOBS = $(shell echo $$(($(CORES) < 4 ? $(CORES) : 4)))
 PYTEST = $(BIN)/python -m pytest --numprocesses $(JOBS) --dist worksteal
 
 .DEFAULT_GOAL := help
@@ -25,7 +28,7 @@ test: venv-dev redis ## Run the quick tests, which need only Python and Redis
 	$(PYTEST) -m "not live" $(ARGS)
 
 test-live: setup ## Run the other tests: real agents and long faults
-	$(PYTEST) -m live $(ARGS)
+	$(PYTEST) -m live --timeout 400 $(ARGS)
 
 lint: venv-dev ## Check style, formatting, types and layers
 	$(BIN)/ruff check .
