@@ -3,11 +3,8 @@
 import asyncio
 import logging
 from contextlib import suppress
-from typing import Any
 
 from faststream import FastStream
-from faststream.redis import RedisBroker
-from faststream.redis.configs.state import ConnectionState
 from prometheus_client import CollectorRegistry
 
 from interrupt_bridge.errors import BridgeError, RedisUnavailable
@@ -15,36 +12,11 @@ from interrupt_bridge.jobs import replica_name, run_together
 from interrupt_bridge.settings import WorkerSettings
 from interrupt_bridge.store.connection import Connection
 from interrupt_bridge.store.reader import Reader
+from interrupt_bridge.worker.broker import Broker
 from interrupt_bridge.worker.metrics import Metrics
 from interrupt_bridge.worker.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
-
-
-class _Borrowed(ConnectionState[Any]):
-    def __init__(self, client: Any) -> None:
-        super().__init__()
-        self._client = client
-
-    async def connect(self) -> Any:
-        self._connected = True
-        return self._client
-
-    async def disconnect(self) -> None:
-        self._connected = False
-
-
-class Broker(RedisBroker):
-    """A broker on the bridge's own client, which also speaks Sentinel and Cluster."""
-
-    def __init__(self, connection: Connection) -> None:
-        self._borrowed = _Borrowed(connection.redis)
-        # A commit is atomic, so a handler can be cancelled at any point.
-        options: dict[str, Any] = {"logger": None, "serializer": None, "graceful_timeout": None}
-        super().__init__(apply_types=False, **options)
-
-    def _make_connection_state(self, *_: Any, **__: Any) -> ConnectionState[Any]:
-        return self._borrowed
 
 
 class Worker:
