@@ -1,27 +1,38 @@
-"""Runs entries through decoding and the rules as a worker does, with a dict for Redis."""
+"""Runs entries through the worker's own cache, batch loop and rendering, and checks each step.
+
+Nothing here speaks to Redis: records are kept in a dict, and updates in a list.
+"""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Coroutine, Iterable
 from typing import Any
+from unittest.mock import patch
 
 import msgspec
 
-from interrupt_bridge.lifecycle import records, rules, tasks, wire
-from interrupt_bridge.lifecycle.event import Event, Policy, Unusable
-from interrupt_bridge.lifecycle.loaded_state import State, StatusChange
-from interrupt_bridge.worker.decode import decode
+from interrupt_bridge.lifecycle import records, rules
+from interrupt_bridge.lifecycle.event import Event, Policy, Unusable, Verdict
+from interrupt_bridge.lifecycle.loaded_state import State
+from interrupt_bridge.store import dead_letters
+from interrupt_bridge.store.commit import Draft, Head, Publishing
+from interrupt_bridge.store.writer import Entry, pairs
+from interrupt_bridge.worker.batch import Batch, Outcome, RuleFailed
+from interrupt_bridge.worker.cache import Cache
 from tests.support import events
 from tests.support.model import check_promise, normalize
 
 START = 1_767_225_600_000  # 2026-01-01T00:00:00Z
 DAY = 86_400_000
 POLICY = Policy("runtime-events", interrupt_ttl_ms=DAY, dedup_window_ms=DAY)
+# The log always holds A2A 1.0, so this gives both shapes of each status update.
+PUBLISHING = Publishing(POLICY.stream, "channel", as_v03=True, interrupt_ttl_ms=DAY)
 
 Json = dict[str, Any]
 
 
 class Bridge:
-    def __init__(self, *history: events.Event) -> None:
+    def __init__(self, *history: events.Event, one_worker: bool = False) -> None:
+        """Each commit is made by a new worker with an empty cache, unless `one_worker` is set."""
         self.store: dict[str, bytes] = {}
         self.log: list[Json] = []
         self.older_shape: list[Json] = []
@@ -29,6 +40,9 @@ class Bridge:
         self.commit_sizes: list[int] = []
         self.now = START
         self._entries = 0
+        self._one_worker = one_worker
+        self._cache = Cache(self._fetch)
+        self._head = Head(cursor="0-0", offset="0-0", revision="")
         self.send(*history)
 
     def send(self, *sent: events.Event, **fields: str) -> list[str]:
@@ -40,24 +54,23 @@ class Bridge:
         return lines(self.log[before:])
 
     def batch(self, entries: Iterable[dict[Any, Any]]) -> None:
-        state = State()
+        unread: list[Entry] = []
         for entry in entries:
             self._entries += 1
             fields = {_bytes(name): _bytes(value) for name, value in entry.items()}
-            try:
-                if event := decode(f"{self.now}-{self._entries}", fields):
-                    state = self._apply(state, event)
-            except Unusable as problem:
-                self.dead.append(str(problem))
-        self._commit(state)
+            unread.append((f"{self.now}-{self._entries}", fields))
+        try:
+            with patch.object(rules, "apply", _apply_checked):
+                while unread:
+                    unread = self._work_on(unread)
+        except RuleFailed as failure:
+            raise failure.error from None
 
-    def load(self, state: State, keys: Iterable[str | None]) -> State:
-        wanted = state.missing(key for key in keys if key)
-        while wanted:
-            wanted = state.fill(
-                wanted, {key: self.record(key) for key in wanted if key in self.store}
-            )
-        return state
+    def load(self, keys: Iterable[str]) -> State:
+        if not self._one_worker:
+            self._cache.clear()
+        _finish(self._cache.load(keys))
+        return self._cache.state
 
     def record(self, key: str) -> Any:
         return records.decode_record(key, self.store[key]) if key in self.store else None
@@ -81,43 +94,45 @@ class Bridge:
         block: Json = next(filter(None, blocks))
         return block
 
-    def _apply(self, state: State, event: Event) -> State:
-        while True:
-            self.load(state, event.keys())
-            before = _snapshot(state)
-            try:
-                rules.apply(state, event, POLICY)
-            except tasks.Unfinished:
-                # Another worker may be the one to go on, so nothing is kept in memory.
-                self._commit(state)
-                state = State()
-            except Unusable:
-                assert _snapshot(state) == before, "a dead letter changed the state"
-                raise
-            else:
-                return state
+    async def _fetch(self, keys: set[str]) -> dict[str, records.Record]:
+        return {key: self.record(key) for key in keys if key in self.store}
 
-    def _commit(self, state: State) -> None:
-        changes = state.drain()
-        for key, record in zip(changes.keys, changes.records, strict=True):
-            if record is None:
+    def _work_on(self, unread: list[Entry]) -> list[Entry]:
+        """One worker's share of a batch. Return the entries that it leaves to the next."""
+        batch = Batch(unread, self.now, failed={})
+        state = self.load(batch.keys)
+        for outcome in batch.apply(state, POLICY, lambda now: Draft(self._head, now, PUBLISHING)):
+            self._commit(state, outcome)
+            unread = unread[len(outcome.results) :]
+            if not self._one_worker:
+                break
+        return unread
+
+    def _commit(self, state: State, outcome: Outcome) -> None:
+        commit = outcome.to_commit(state, delivered=False)
+        self._head = Head(commit.plan.cursor, commit.plan.offset, revision="")
+        keys = msgspec.msgpack.decode(commit.keys) if commit.keys else []
+        for key, record in zip(keys, commit.records.splitlines(), strict=True):
+            if record == b"null":
                 self.store.pop(key, None)
             else:
-                self.store[key] = records.encode_record(record)
+                self.store[key] = record
         for key, record in state.records.items():
             kept = record and records.encode_record(record)
             assert kept == self.store.get(key), f"{key!r} was changed but not saved"
-        self.commit_sizes.append(len(changes.updates))
-        for update in changes.updates:
-            offset = f"{self.now}-{len(self.log) + 1}"
-            entry = wire.log_entry(update, POLICY.stream, offset)
-            self.log.append(json.loads(msgspec.json.encode(entry)))
-            if isinstance(update, StatusChange):
-                self.older_shape.append(json.loads(wire.as_v03(entry, update.state)))
+
+        updates = commit.updates.splitlines()
+        self.commit_sizes.append(len(updates))
+        self.log += map(json.loads, updates)
+        self.older_shape += map(json.loads, commit.plan.messages)
+        for fields in outcome.dead:
+            reason = dead_letters.from_fields(b"", pairs(fields)).reason
+            assert not reason.startswith("internal error"), "decoding raised: see the log"
+            self.dead.append(reason)
 
 
-def run(entries: list[events.Entry], batch_size: int = 100) -> Bridge:
-    bridge = Bridge()
+def run(entries: list[events.Entry], batch_size: int = 100, *, one_worker: bool = False) -> Bridge:
+    bridge = Bridge(one_worker=one_worker)
     for start in range(0, len(entries), batch_size):
         bridge.batch(entries[start : start + batch_size])
     return bridge
@@ -127,6 +142,24 @@ def lines(log: list[Json]) -> list[str]:
     """Status updates in short, such as `working resolved per_1 replied once`."""
     names = ("state", "phase", "request_id", "resolution", "reply", "reason")
     return [" ".join(update[name] for name in names if name in update) for update in normalize(log)]
+
+
+_apply = rules.apply
+
+
+def _apply_checked(state: State, event: Event, policy: Policy) -> Verdict:
+    before = _snapshot(state)
+    try:
+        return _apply(state, event, policy)
+    except Unusable:
+        assert _snapshot(state) == before, "a dead letter changed the state"
+        raise
+
+
+def _finish(call: Coroutine[Any, Any, None]) -> None:
+    """Run a coroutine that never waits. An event loop for each would slow the tests down."""
+    for _ in call.__await__():
+        raise AssertionError("the call waited")
 
 
 def _snapshot(state: State) -> tuple[bytes, list[str], int]:

@@ -10,7 +10,7 @@ from faststream.redis.parser import BinaryMessageFormatV1
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from interrupt_bridge.worker.decode import decode
+from interrupt_bridge.decoding.entries import decode
 from interrupt_contracts.events import PROPERTIES
 from tests.rules.harness import Bridge, run
 from tests.support import events as e
@@ -231,7 +231,7 @@ odd_entries = st.builds(
 @settings(derandomize=True, max_examples=500, deadline=None)
 @given(odd_entries)
 def test_any_entry_is_applied_skipped_or_a_dead_letter(entry: e.Entry) -> None:
-    # The harness catches `Unusable` and nothing else.
+    # The harness fails on any error but `Unusable`.
     bridge = run([e.entry(e.busy("s")), entry, e.entry(e.asked("behind", "other"))])
     check_promise(bridge.log)
     assert bridge.interrupt["request_id"] == "behind"

@@ -72,14 +72,15 @@ def test_any_history_keeps_the_promise_and_agrees_with_the_model(history: list[e
 
 @seeded
 @given(histories, st.integers(2, 60), st.integers(1, 4))
-def test_the_result_does_not_depend_on_batches_commits_or_pages(
+def test_the_result_does_not_depend_on_batches_commits_pages_or_the_cache(
     history: list[e.Entry], batch_size: int, limit: int
 ) -> None:
     whole, cut = run(history, len(history)), run(history, batch_size)
     assert (cut.log, cut.dead, cut.store) == (whole.log, whole.dead, whole.store)
     with patch.multiple(tasks, MAX_UPDATES=limit, PAGE_SIZE=limit):
-        cramped = run(history, batch_size)
+        cramped, cached = run(history, batch_size), run(history, batch_size, one_worker=True)
     assert (cramped.log, cramped.dead) == (whole.log, whole.dead)
+    assert (cached.log, cached.dead, cached.store) == (cramped.log, cramped.dead, cramped.store)
 
 
 @seeded

@@ -15,7 +15,7 @@ LONG_TEXT = e.part("p", "text", "m", text="x" * 1000)
 def judge(bridge: Bridge, horizon: int) -> tuple[State, list[str], list[str]]:
     """As the sweep does, for the keys that the journal would give."""
     due = {key for key in bridge.store if bridge.record(key).at <= horizon}
-    state = bridge.load(State(), retention.to_load(due))
+    state = bridge.load(retention.to_load(due))
     return state, *retention.judge(state, due, horizon)
 
 

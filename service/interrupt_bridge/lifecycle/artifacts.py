@@ -5,12 +5,12 @@ from zlib import crc32
 
 import msgspec
 
+from interrupt_bridge.lifecycle import properties
 from interrupt_bridge.lifecycle.details import shorten
 from interrupt_bridge.lifecycle.event import Event, Verdict
 from interrupt_bridge.lifecycle.loaded_state import Output, State
 from interrupt_bridge.lifecycle.records import Chunk, Part, Piece, Session, Task, chunk_key
 from interrupt_bridge.lifecycle.states import ArtifactKind, Suppressed
-from interrupt_contracts import events
 
 KINDS = {
     "text": ArtifactKind.TEXT,
@@ -23,21 +23,21 @@ MAX_TOOL_FIELD = 16 * 1024
 CHUNK_CHARACTERS = 512
 
 
-def message_updated(state: State, event: Event, body: events.MessageUpdated, _: object) -> None:
+def message_updated(state: State, event: Event, body: properties.MessageUpdated, _: object) -> None:
     session = _session(state, event)
     if body.info.role == "user" and session.user_message != body.info.id:
         session.user_message = body.info.id
         state.save_session(session, event.at)
 
 
-def part_updated(state: State, event: Event, body: events.PartUpdated, _: object) -> Verdict:
+def part_updated(state: State, event: Event, body: properties.PartUpdated, _: object) -> Verdict:
     part, session = body.part, _session(state, event)
     kind = KINDS.get(part.type)
     from_person = part.message_id is not None and part.message_id == session.user_message
     if kind is None or from_person or session.parent or not session.task:
         return Suppressed.NOT_OUTPUT
     task = state.tasks[session.task]
-    key = event.other_key or ""
+    key = event.part_key
     known: Part = state.records[key] or Part(event.at, task.id, kind)
     if known.task != task.id or known.kind != kind:
         return Suppressed.NOT_OUTPUT
@@ -59,8 +59,8 @@ def part_updated(state: State, event: Event, body: events.PartUpdated, _: object
     return None
 
 
-def part_delta(state: State, event: Event, body: events.PartDelta, _: object) -> Verdict:
-    key = event.other_key or ""
+def part_delta(state: State, event: Event, body: properties.PartDelta, _: object) -> Verdict:
+    key = event.part_key
     known: Part | None = state.records[key]
     if not known or known.task != _session(state, event).task or known.done:
         return Suppressed.NOT_OUTPUT
@@ -89,7 +89,7 @@ def _unsent(part_id: str, known: Part, text: str, done: bool) -> Piece | None:
     return None
 
 
-def _tool_call(part: events.Part, tool: events.ToolState) -> str:
+def _tool_call(part: properties.Part, tool: properties.ToolState) -> str:
     call: dict[str, Any] = {"callId": part.call_id, "tool": part.tool, "status": tool.status}
     for name in ("title", "input", "output", "error"):
         if value := getattr(tool, name):

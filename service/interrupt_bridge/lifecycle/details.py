@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from interrupt_contracts.events import PermissionAsked, QuestionAsked
+import msgspec
+
+from interrupt_bridge.lifecycle.properties import PermissionAsked, QuestionAsked
 
 MAX_DIFF_BYTES = 64 * 1024
 MAX_SUMMARY = 200
@@ -38,6 +40,6 @@ def of_question(asked: QuestionAsked) -> dict[str, Any]:
     questions = asked.questions or []
     summary = " ".join(question.question for question in questions) or "The agent has a question"
     return {
-        "questions": [question.model_dump() for question in questions],
+        "questions": msgspec.to_builtins(questions),
         "display_message": shorten(summary, MAX_SUMMARY),
     }

@@ -2,11 +2,13 @@
 
 from msgspec import Struct
 
-from interrupt_contracts.events import Properties
+from interrupt_bridge.lifecycle.properties import Properties
+
+MAX_ENTRY_BYTES = 8 * 1024 * 1024
 
 
 class Origin(Struct, gc=False):
-    """The contract's `EntryFields`, validated. A model's attributes are slow to read."""
+    """The entry's fields beside the event: the contract's `EntryFields`, as a faster struct."""
 
     runtime: str
     task_id: str | None
@@ -18,24 +20,32 @@ class Origin(Struct, gc=False):
 class Event(Struct, gc=False):
     type: str
     properties: Properties
-    """The contract's model, or a struct with the same attributes: never test its class."""
     origin: Origin
     entry: str
     """The id of the stream entry that held it."""
     at: int
     """When it entered the stream, in Unix milliseconds. The rules have no other clock."""
     directory: str | None
-    # Keys of the records that it names. A resolution names a session only as a check.
-    seen_key: str | None = None
-    request_key: str | None = None
+    seen_key: str = ""
+    """The key under which its id is remembered, if it has an id."""
+    # `rules.name_records` fills in those of the rest that the event's rule needs.
     session_id: str = ""
-    session_key: str | None = None
-    other_key: str | None = None
-    task_key: str | None = None
+    session_key: str = ""
+    request_key: str = ""
+    task_key: str = ""
+    part_key: str = ""
+    parent_key: str = ""
 
-    def keys(self) -> tuple[str | None, ...]:
-        """The records that must be loaded before this event is applied."""
-        return self.seen_key, self.session_key, self.request_key, self.other_key, self.task_key
+    def keys(self) -> tuple[str, ...]:
+        """The records that must be loaded before it is applied. Unused keys are empty."""
+        return (
+            self.seen_key,
+            self.session_key,
+            self.request_key,
+            self.task_key,
+            self.part_key,
+            self.parent_key,
+        )
 
 
 class Policy(Struct, frozen=True):

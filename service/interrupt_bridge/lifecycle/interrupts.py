@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from interrupt_bridge.lifecycle import details, session_trees, tasks
+from interrupt_bridge.lifecycle import details, properties, session_trees, tasks
 from interrupt_bridge.lifecycle.event import Event, Policy, Unusable, Verdict
 from interrupt_bridge.lifecycle.loaded_state import State
 from interrupt_bridge.lifecycle.records import Request
@@ -14,18 +14,17 @@ from interrupt_bridge.lifecycle.states import (
     Suppressed,
     TaskState,
 )
-from interrupt_contracts import events
 from interrupt_contracts.events import InterruptType
 
 
 def permission_asked(
-    state: State, event: Event, body: events.PermissionAsked, policy: Policy
+    state: State, event: Event, body: properties.PermissionAsked, policy: Policy
 ) -> Verdict:
     return _ask(state, event, policy, body.request_id, "permission", details.of_permission(body))
 
 
 def question_asked(
-    state: State, event: Event, body: events.QuestionAsked, policy: Policy
+    state: State, event: Event, body: properties.QuestionAsked, policy: Policy
 ) -> Verdict:
     return _ask(state, event, policy, body.request_id, "question", details.of_question(body))
 
@@ -38,7 +37,7 @@ def _ask(
     kind: InterruptType,
     shown: dict[str, Any],
 ) -> Verdict:
-    known: Request | None = state.records[event.request_key or ""]
+    known: Request | None = state.records[event.request_key]
     if known and known.phase != RequestPhase.EARLY:
         if conflict := _conflict(known, kind, event.session_id):
             raise Unusable(f"properties.id: {conflict}")
@@ -71,36 +70,38 @@ def _ask(
 
 
 def permission_replied(
-    state: State, event: Event, body: events.PermissionReplied, _: Policy
+    state: State, event: Event, body: properties.PermissionReplied, _: Policy
 ) -> Verdict:
     return _resolve(state, event, body, "permission", Resolution.REPLIED, body.reply)
 
 
 def question_replied(
-    state: State, event: Event, body: events.QuestionReplied, _: Policy
+    state: State, event: Event, body: properties.QuestionReplied, _: Policy
 ) -> Verdict:
     return _resolve(state, event, body, "question", Resolution.REPLIED, None)
 
 
 def question_rejected(
-    state: State, event: Event, body: events.QuestionRejected, _: Policy
+    state: State, event: Event, body: properties.QuestionRejected, _: Policy
 ) -> Verdict:
     return _resolve(state, event, body, "question", Resolution.REJECTED, None)
 
 
-def request_expired(state: State, event: Event, body: events.RequestExpired, _: Policy) -> Verdict:
+def request_expired(
+    state: State, event: Event, body: properties.RequestExpired, _: Policy
+) -> Verdict:
     return _resolve(state, event, body, None, Resolution.EXPIRED, body.reason or Reason.UNSPECIFIED)
 
 
 def _resolve(
     state: State,
     event: Event,
-    body: events.Resolution,
+    body: properties.Resolution,
     kind: InterruptType | None,
     resolution: str,
     detail: str | None,
 ) -> Verdict:
-    key = event.request_key or ""
+    key = event.request_key
     known: Request | None = state.records[key]
     if known is None:
         early = Request(

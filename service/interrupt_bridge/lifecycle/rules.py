@@ -1,50 +1,84 @@
-"""Which rule takes which event. docs/contract.md has the rules as a table.
+"""Which rule takes which event, and which records it needs. `states.py` explains the whole.
 
-Invariants:
+Every rule keeps to these:
 - Every asked update is followed by exactly one resolved update, in the same task and before
   that task ends.
 - After each event, a task's last published state is its true state.
-- A rule raises `Unusable` before it changes anything.
-- What a rule changes before it expires interrupts may safely happen twice (see `Unfinished`).
+- If it raises `Unusable`, it has changed nothing.
+- What it changes before it expires requests is safe to do twice. A long run of expiries is cut
+  short by `tasks.Unfinished`, and the event is then applied again.
 """
 
 from collections.abc import Callable
 from typing import Any
 
-from interrupt_bridge.lifecycle import artifacts, interrupts, sessions
+from msgspec import Struct
+
+from interrupt_bridge.lifecycle import artifacts, interrupts, properties, sessions
 from interrupt_bridge.lifecycle.event import Event, Policy, Verdict
 from interrupt_bridge.lifecycle.loaded_state import State
+from interrupt_bridge.lifecycle.loads import (
+    NoSession,
+    described_session,
+    extended_part,
+    new_parent,
+    request,
+    session,
+    updated_part,
+    wanted_task,
+)
 from interrupt_bridge.lifecycle.records import SEEN
 from interrupt_bridge.lifecycle.states import Suppressed
-from interrupt_contracts import events
 
-RULES: dict[type[events.Properties], Callable[[State, Event, Any, Policy], Verdict]] = {
-    events.PermissionAsked: interrupts.permission_asked,
-    events.QuestionAsked: interrupts.question_asked,
-    events.PermissionReplied: interrupts.permission_replied,
-    events.QuestionReplied: interrupts.question_replied,
-    events.QuestionRejected: interrupts.question_rejected,
-    events.RequestExpired: interrupts.request_expired,
-    events.SessionStatus: sessions.session_status,
-    events.SessionIdle: sessions.session_idle,
-    events.SessionError: sessions.session_error,
-    events.SessionUpdated: sessions.session_updated,
-    events.SessionDeleted: sessions.session_deleted,
-    events.TaskStarted: sessions.task_started,
-    events.TaskEnded: sessions.task_ended,
-    events.MessageUpdated: artifacts.message_updated,
-    events.PartUpdated: artifacts.part_updated,
-    events.PartDelta: artifacts.part_delta,
+
+class Rule(Struct, frozen=True):
+    apply: Callable[[State, Event, Any, Policy], Verdict]
+    loads: list[Callable[[Event, Any], None]]
+    """The records that it reads, as functions of `loads.py`."""
+    skippable: bool = False
+    """No prompt depends on the event, so without a session it is skipped, not a dead letter."""
+
+
+RULES: dict[type[properties.Properties], Rule] = {
+    properties.PermissionAsked: Rule(interrupts.permission_asked, [session, request, wanted_task]),
+    properties.QuestionAsked: Rule(interrupts.question_asked, [session, request, wanted_task]),
+    properties.PermissionReplied: Rule(interrupts.permission_replied, [request]),
+    properties.QuestionReplied: Rule(interrupts.question_replied, [request]),
+    properties.QuestionRejected: Rule(interrupts.question_rejected, [request]),
+    properties.RequestExpired: Rule(interrupts.request_expired, [request]),
+    properties.SessionStatus: Rule(sessions.session_status, [session, wanted_task]),
+    properties.SessionIdle: Rule(sessions.session_idle, [session]),
+    properties.SessionError: Rule(sessions.session_error, [session], skippable=True),
+    properties.SessionUpdated: Rule(sessions.session_updated, [described_session, new_parent]),
+    properties.SessionDeleted: Rule(sessions.session_deleted, [described_session]),
+    properties.TaskStarted: Rule(sessions.task_started, [session, wanted_task]),
+    properties.TaskEnded: Rule(sessions.task_ended, [session]),
+    properties.MessageUpdated: Rule(artifacts.message_updated, [session], skippable=True),
+    properties.PartUpdated: Rule(artifacts.part_updated, [session, updated_part], skippable=True),
+    properties.PartDelta: Rule(artifacts.part_delta, [session, extended_part], skippable=True),
 }
-_BY_TYPE = {name: RULES[model] for name, model in events.PROPERTIES.items()}
+
+
+def name_records(event: Event) -> bool:
+    """Put on the event the keys of what its rule loads. Return False if it is to be skipped."""
+    body = event.properties
+    rule = RULES[type(body)]
+    try:
+        for name_record in rule.loads:
+            name_record(event, body)
+    except NoSession:
+        if rule.skippable:
+            return False
+        raise
+    return True
 
 
 def apply(state: State, event: Event, policy: Policy) -> Verdict:
-    """Apply one event."""
-    seen = event.seen_key
+    """Apply one event. `state` must hold the records of `event.keys()`."""
+    seen, body = event.seen_key, event.properties
     if seen and state.records[seen]:
         return Suppressed.DUPLICATE_EVENT
-    suppressed = _BY_TYPE[event.type](state, event, event.properties, policy)
+    verdict = RULES[type(body)].apply(state, event, body, policy)
     if seen:
         state.records[seen] = state.changed[seen] = SEEN
-    return suppressed
+    return verdict

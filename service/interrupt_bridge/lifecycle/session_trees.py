@@ -13,7 +13,7 @@ def enter(state: State, event: Event) -> list[Session]:
     Also store the event's directory and context, and mark the tree and its task as in use.
     """
     at = event.at
-    known: Session | None = state.records[event.session_key or ""]
+    known: Session | None = state.records[event.session_key]
     if known and not known.parent:
         line = [known]
     else:

@@ -1,10 +1,9 @@
 """The rules for what a session or a task does: work, rest, fail, end, or gain a parent."""
 
-from interrupt_bridge.lifecycle import details, session_trees, tasks
+from interrupt_bridge.lifecycle import details, properties, session_trees, tasks
 from interrupt_bridge.lifecycle.event import Event, Policy, Unusable, Verdict
 from interrupt_bridge.lifecycle.loaded_state import State
 from interrupt_bridge.lifecycle.states import Reason, SessionPhase, Suppressed, TaskStage, TaskState
-from interrupt_contracts import events
 
 ABORT = "MessageAbortedError"
 ABANDONED = Reason.ABANDONED
@@ -13,7 +12,7 @@ MAX_TITLE = 200
 
 
 def session_status(
-    state: State, event: Event, body: events.SessionStatus, policy: Policy
+    state: State, event: Event, body: properties.SessionStatus, policy: Policy
 ) -> Verdict:
     status = body.status
     if status.type == "idle":
@@ -57,9 +56,11 @@ def session_idle(state: State, event: Event, _: object, policy: Policy) -> Verdi
     return None
 
 
-def session_error(state: State, event: Event, body: events.SessionError, policy: Policy) -> Verdict:
+def session_error(
+    state: State, event: Event, body: properties.SessionError, policy: Policy
+) -> Verdict:
     error = body.error
-    if isinstance(error, events.Error):
+    if isinstance(error, properties.Error):
         if error.name == ABORT:
             return _cancel(state, event, deleted=False)
         error = (error.data and error.data.message) or error.message or error.name
@@ -102,7 +103,7 @@ def _cancel(state: State, event: Event, *, deleted: bool) -> Verdict:
     return None
 
 
-def task_ended(state: State, event: Event, body: events.TaskEnded, policy: Policy) -> Verdict:
+def task_ended(state: State, event: Event, body: properties.TaskEnded, policy: Policy) -> Verdict:
     root = state.lineage(event.origin.runtime, event.session_id)[-1]
     task = next((t for t in state.open_tasks(root) if body.task_id in (t.id, t.producer_id)), None)
     if task is None:
@@ -126,7 +127,9 @@ def task_ended(state: State, event: Event, body: events.TaskEnded, policy: Polic
     return None
 
 
-def session_updated(state: State, event: Event, body: events.SessionUpdated, _: Policy) -> Verdict:
+def session_updated(
+    state: State, event: Event, body: properties.SessionUpdated, _: Policy
+) -> Verdict:
     runtime, info = event.origin.runtime, body.info
     session = state.lineage(runtime, event.session_id)[0]
     above = []

@@ -106,7 +106,7 @@ def ask(
     task.pending += 1
     if session_id != task.root and session_id not in task.askers:
         task.askers += (session_id,)
-    key = event.request_key or ""
+    key = event.request_key
     state.put(key, Request(at, RequestPhase.PENDING, kind, session_id, task.id))
 
     subagent = None if session_id == task.root else _subagent(state, task, session_id)

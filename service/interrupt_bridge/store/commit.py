@@ -18,12 +18,14 @@ _digits = lru_cache(maxsize=64)(str)
 
 
 class Head(Struct, frozen=True):
+    """How far a stream has got, as its `meta` hash records it."""
+
     cursor: str
     """The last entry applied."""
     offset: str
     """The last update logged."""
     revision: str
-    """Changes with every write to the state, and never comes back."""
+    """A random value that every write to the state replaces."""
 
 
 def new_revision() -> str:
@@ -39,9 +41,10 @@ class Publishing:
 
 
 class Plan(Struct, gc=False):
-    """The small parts of a commit. Lua's MessagePack takes no bytes.
+    """All of a commit but its records and updates. It holds no bytes, which Lua could not unpack.
 
-    A list that names a command is its flat arguments. A place counts the updates from 1.
+    A list with a Redis command beside it holds that command's arguments. A *place* stands for
+    one of the commit's updates, counted from 1, so that its JSON is sent only once.
     """
 
     cursor: str
@@ -52,16 +55,16 @@ class Plan(Struct, gc=False):
     group: str = GROUP
     entries: int = 0
     delivered: bool = False
-    """The entries came from the group, which does not promise that they follow the cursor."""
-    messages: list[int | str] = []  # PUBLISH, each a place or other text
+    """The consumer group delivered the entries, so the script must check that none is left out."""
+    messages: list[int | str] = []  # PUBLISH: a place, or the text in A2A 0.3's shape
     asked: list[str] = []  # ZADD pending
-    copies: list[str | int] = []  # HSET state, with a place for each value
+    copies: list[str | int] = []  # HSET state: each asked update's field and place
     resolved: list[str] = []  # ZREM pending
     dropped: list[str] = []  # HDEL state
     tasks: list[str] = []  # ZADD tasks
     opened: list[str] = []  # ZADD open
     ended: list[str] = []  # ZREM open
-    runtimes: dict[str, int] = {}
+    runtimes: dict[str, int] = {}  # The latest deadline of each runtime that asked
 
 
 class Commit(Struct, gc=False):
@@ -69,14 +72,14 @@ class Commit(Struct, gc=False):
 
     plan: Plan
     keys: bytes
-    """A MessagePack list, or empty. It is also the journal's entry."""
+    """The records' keys as a MessagePack list, or empty. The journal stores it as it is."""
     records: bytes
     """A line for each key, or `null` to delete it."""
     updates: bytes
 
 
 class Draft:
-    """Builds a `Commit`. Updates are added a few at a time, while they are in the CPU's cache."""
+    """Builds a `Commit`: gives each update its offset and JSON, and notes the index changes."""
 
     def __init__(self, head: Head, now: int, how: Publishing) -> None:
         milliseconds, self._logged = position(head.offset)
@@ -108,6 +111,7 @@ class Draft:
                 plan.runtimes[task.runtime] = deadline = update.at + how.interrupt_ttl_ms
                 asked[key] = deadline, place
             elif not asked.pop(key, None):
+                # Only a request that an earlier commit asked is in the index.
                 plan.resolved.append(key)
         plan.offset = offset
         self._lines.append(_encode_lines(entries))

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-MAX_ENTRY_BYTES = 8 * 1024 * 1024
+from interrupt_bridge.lifecycle.event import MAX_ENTRY_BYTES
+
 KEPT_BYTES = 64 * 1024
 MAX_FIELDS = 1000
 OWN_FIELDS = (b"reason", b"entry", b"truncated")

@@ -18,6 +18,7 @@ BATCH_BYTES = 1024 * 1024
 JOURNAL_BYTES = 64 * 1024
 LOAD_KEYS = 2000
 CLAIM_MS = 60_000
+"""How long a claim on a request keeps other answers, and the deadline, from closing it."""
 
 _READ, _COMMIT, _PREPARE = Script("read"), Script("commit"), Script("prepare")
 _TRIM, _FORGET, _EXPIRE = Script("trim"), Script("forget"), Script("expire")
@@ -38,7 +39,9 @@ class NotPrepared(RedisUnavailable):
 class Read:
     head: Head
     now: int
+    """Redis's clock, in Unix milliseconds."""
     more: bool
+    """The read stopped at its limit, so more entries may follow."""
     entries: list[Entry]
 
 
@@ -49,7 +52,10 @@ class Writer:
         self.keys = Keys(stream)
 
     async def prepare(self, worker: str) -> tuple[int, bool]:
-        """Return how many unread entries were lost, and whether the input was re-created."""
+        """Create the keys that are missing, and record the worker's heartbeat.
+
+        Return how many unread entries were lost, and whether the input was re-created.
+        """
         k = self.keys
         keys = list(dict.fromkeys((k.input, k.log, k.meta, k.workers, *k.types)))
         reply = await self.connection.run(
@@ -68,7 +74,7 @@ class Writer:
         k = self.keys
         streams = k.input, k.log, k.dead, k.journal
         keys = *streams, k.meta, k.state, k.pending, k.tasks, k.open, k.runtimes
-        # redis-py sends a view as it is, and copies bytes three times.
+        # redis-py would copy bytes three times, but sends a memoryview as it is.
         bulk = [memoryview(part) for part in (commit.keys, commit.records, commit.updates)]
         reply = await self.connection.run(
             _COMMIT, keys, old.revision, new.revision, pack(commit.plan), *bulk, *counted(dead)
@@ -78,7 +84,7 @@ class Writer:
         return int(reply[1])
 
     async def load(self, keys: set[str]) -> dict[str, Record]:
-        """The records that exist under these keys. Redis serves others between the steps."""
+        """The records that exist under these keys, read in steps so as not to hold Redis up."""
         wanted, flat = list(keys), []
         for start in range(0, len(wanted), LOAD_KEYS):
             step = pack(wanted[start : start + LOAD_KEYS])
@@ -87,7 +93,7 @@ class Writer:
         return dict(zip(found, map(decode_record, found, flat[1::2]), strict=True))
 
     async def trim(self, input_ms: int, log_ms: int, dead_ms: int, state_ms: int) -> bool:
-        """Return whether more may be left to trim."""
+        """Drop some of what is older than these ages. Return whether more may be left."""
         k = self.keys
         keys = k.input, k.log, k.dead, k.meta, k.runtimes
         retention = input_ms, log_ms, dead_ms, state_ms

@@ -6,19 +6,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import cast
 
+from interrupt_bridge.decoding.entries import decode
 from interrupt_bridge.lifecycle import rules
 from interrupt_bridge.lifecycle.event import Event, Policy, Unusable
 from interrupt_bridge.lifecycle.loaded_state import State
+from interrupt_bridge.lifecycle.records import Chunk, keys_of
 from interrupt_bridge.lifecycle.tasks import Unfinished
 from interrupt_bridge.store import dead_letters
-from interrupt_bridge.store.commit import Draft
+from interrupt_bridge.store.commit import Commit, Draft
 from interrupt_bridge.store.writer import Entry
-from interrupt_bridge.worker.decode import decode
 
 log = logging.getLogger(__name__)
 
 RENDER_AT = 32
+"""Updates are turned into JSON this many at a time, while they are still in the CPU's cache."""
 OTHER = "other"
+"""The type under which metrics count an entry that reached no rule."""
 APPLIED, IGNORED, DEAD = "applied", "ignored", "dead"
 
 
@@ -36,18 +39,34 @@ class Outcome:
 
     draft: Draft
     cursor: str | None = None
+    """The last entry that was applied in full, if any was."""
     results: list[tuple[str, str]] = field(default_factory=list)
     """Each entry's type, and one of the three outcomes above or why it was suppressed."""
     dead: list[list[bytes]] = field(default_factory=list)
     waits_ms: list[int] = field(default_factory=list)
+    """For each prompt that a person answered, how long it had waited."""
+
+    def to_commit(self, state: State, *, delivered: bool) -> Commit:
+        """Take what the rules have changed out of `state`, and encode it for commit.lua."""
+        changes = state.drain()
+        commit = self.draft.finish(changes)
+        plan = commit.plan
+        plan.cursor = self.cursor or plan.cursor
+        plan.entries, plan.delivered = len(self.results), delivered
+        has_output = self.draft.updates > len(plan.messages)
+        if has_output:
+            # The rules never read a chunk of output again, and it can be large.
+            state.unload(keys_of(changes.keys, Chunk))
+        return commit
 
 
 class Batch:
     def __init__(self, entries: list[Entry], now: int, failed: dict[str, str]) -> None:
-        """`failed` gives the reason for each entry that is known to break the rules."""
+        """Decode the entries. Those in `failed` made a rule raise, and become dead letters."""
         self.now = now
+        # Each entry with its event, or the reason why it is a dead letter, or None to skip it.
         self._decoded: deque[tuple[str, dict[bytes, bytes], Event | str | None]] = deque()
-        keys: list[str | None] = []
+        keys: list[str] = []
         for entry, fields in entries:
             event: Event | str | None
             try:
@@ -60,11 +79,15 @@ class Batch:
                 keys += event.keys()
             self._decoded.append((entry, fields, event))
         self.keys = list(filter(None, keys))
+        """The records to load before `apply`."""
 
     def apply(
         self, state: State, policy: Policy, new_draft: Callable[[int], Draft]
     ) -> Iterator[Outcome]:
-        """Apply every event, once. At each yield, the caller drains `state` and commits."""
+        """Apply every event, once. The caller must commit each outcome before it takes the next.
+
+        There is more than one only if an event expires more prompts than one commit may hold.
+        """
         outcome, decoded = Outcome(new_draft(self.now)), self._decoded
         while decoded:
             entry, fields, event = decoded.popleft()
@@ -89,8 +112,8 @@ class Batch:
 
 
 def _apply(state: State, event: Event, policy: Policy, outcome: Outcome) -> tuple[str, str]:
-    # Only a resolution names no session, and one that is not suppressed finds its request asked.
-    asked = None if event.session_key else state.records[event.request_key or ""]
+    # Only a resolution has no `session_key`. Its request is read first, as the rule replaces it.
+    asked = None if event.session_key else state.records[event.request_key]
     suppressed = rules.apply(state, event, policy)
     if asked and not suppressed and event.type != "request.expired":
         outcome.waits_ms.append(event.at - asked.at)

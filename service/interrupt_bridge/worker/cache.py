@@ -1,23 +1,23 @@
 """A worker's copy of the records that it has used lately.
 
-It can be stale but never harmful: what is computed from it commits only at its revision.
+It may be out of date, which does no harm: Redis refuses a commit computed from an old revision.
 """
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 from interrupt_bridge.lifecycle.loaded_state import State
-from interrupt_bridge.lifecycle.records import Page, Session, Task, keys_of
+from interrupt_bridge.lifecycle.records import Page, Record, Session, Task, keys_of
 from interrupt_bridge.store.commit import Head
-from interrupt_bridge.store.writer import Writer
 
 MAX_RECORDS = 40_000
 LINKED = Session, Task, Page
-"""The kinds that records refer to, and that are used again."""
+"""The kinds that other records refer to. Events use them again and again, so they are kept."""
 
 
 class Cache:
-    def __init__(self, writer: Writer) -> None:
-        self._writer = writer
+    def __init__(self, fetch: Callable[[set[str]], Awaitable[dict[str, Record]]]) -> None:
+        """`fetch` returns the stored records that exist under some keys."""
+        self._fetch = fetch
         self.state = State()
         self.head: Head | None = None
 
@@ -29,7 +29,10 @@ class Cache:
         self.state, self.head = State(), None
 
     def follow(self, head: Head) -> None:
-        """Start from this head. No commit may be under way."""
+        """Drop the copy if Redis has moved on from it, or shrink it if it is full.
+
+        No commit may be under way.
+        """
         if head != self.head:
             self.state, self.head = State(), head
         elif self.full:
@@ -43,6 +46,7 @@ class Cache:
     def forgot(self, keys: list[str]) -> None:
         """Note that these records have been deleted."""
         self.state.unload(keys)
+        # A loaded record may still refer to these, so they must read as absent, not as unloaded.
         self.state.fill(keys_of(keys, *LINKED), {})
 
     async def load(self, keys: Iterable[str]) -> None:
@@ -50,4 +54,4 @@ class Cache:
         state = self.state
         missing = state.missing(keys)
         while missing:
-            missing = state.fill(missing, await self._writer.load(missing))
+            missing = state.fill(missing, await self._fetch(missing))

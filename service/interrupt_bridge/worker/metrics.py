@@ -94,8 +94,8 @@ class StreamMetrics:
             self._metrics.answers.observe(stream, outcome.waits_ms)
         self._updates.inc(updates)
         if outcome.dead:
-            first = outcome.dead[0]
-            about = {"count": len(outcome.dead), "entry": first[3], "reason": first[1]}
+            _, reason, _, entry, *_ = outcome.dead[0]
+            about = {"count": len(outcome.dead), "entry": entry, "reason": reason}
             log.warning("dead letters", extra={"stream": stream, **about})
         if refused:
             self._refused.inc(refused)

@@ -1,7 +1,8 @@
 """Applies one stream's entries in order and exactly once, whatever other workers do.
 
-Every commit is fenced on the revision that it was computed from, and must continue from the
-cursor. A commit that loses writes nothing, so there is no lease to expire and nothing to reclaim.
+A commit is accepted only if the state's revision is still the one that it was computed from, and
+its entries come right after the cursor. When workers race, the loser's commit writes nothing and
+it reads again from the cursor. So there is no lease to expire and nothing to reclaim.
 """
 
 import asyncio
@@ -11,7 +12,6 @@ from time import monotonic, time
 from typing import Any
 
 from interrupt_bridge.lifecycle.event import Policy
-from interrupt_bridge.lifecycle.records import Chunk, keys_of
 from interrupt_bridge.store.commit import Draft, Head, Publishing, new_revision
 from interrupt_bridge.store.keys import position
 from interrupt_bridge.store.writer import Conflict, Entry, Read, Writer
@@ -19,8 +19,12 @@ from interrupt_bridge.worker.batch import Batch, Outcome, RuleFailed, internal_e
 from interrupt_bridge.worker.cache import Cache
 
 DELIVERY = 8
-"""Entries in a delivery. Few, as their size is unbounded; a backlog is read from the cursor."""
+"""The most entries that the consumer group hands over at once. Few, as it cannot limit their size.
+
+A full delivery suggests a backlog, which is read from the cursor in larger batches instead.
+"""
 SLICE_SECONDS = 1.0
+"""How long one job may go on before the stream's other jobs get their turn."""
 STAND_BY_SECONDS = 0.25
 
 Report = Callable[[Outcome, int, int], None]
@@ -38,12 +42,14 @@ class Processor:
         self._report = report
         self._lock = asyncio.Lock()
         self._failed: dict[str, str] = {}
+        """Entries that made a rule raise, each with the reason for its dead letter."""
         self._rival_cursor: str | None = None
+        """While standing by for another worker: where the cursor was at the last look."""
         self._rival_seen = 0.0
 
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[None]:
-        """Use the cache alone. After any failure it may be ahead of Redis, and is dropped."""
+        """Lock the cache. A failure drops it, as it may hold changes that were not committed."""
         async with self._lock:
             try:
                 yield
@@ -76,7 +82,7 @@ class Processor:
                     try:
                         await self._apply_from(read)
                     except RuleFailed as failure:
-                        await self._blame(failure)
+                        await self._note_failure(failure)
                         raise
                     self._failed.clear()
                     return
@@ -97,12 +103,17 @@ class Processor:
             self._rival_cursor = cursor if cursor != self._rival_cursor else None
         return self._rival_cursor is not None
 
-    async def _blame(self, failure: RuleFailed) -> None:
-        """Loads are not fenced: if a rival has committed, the rules saw a mix of two states."""
+    async def _note_failure(self, failure: RuleFailed) -> None:
+        """Make the entry a dead letter on the next try, unless another worker has committed.
+
+        In that case the rules may have seen records from both before and after that commit, so
+        the error need not be a bug.
+        """
         if (await self._writer.read(count=0)).head == self._cache.head:
             self._failed[failure.entry] = internal_error(failure.entry, failure.error)
 
     async def _apply_delivered(self, entries: list[Entry]) -> bool:
+        """Apply the entries without reading them again. False if the cache cannot be used."""
         head = self._cache.head
         if head is None or self._cache.full or position(entries[0][0]) <= position(head.cursor):
             return False
@@ -154,18 +165,11 @@ class Processor:
     def _commit(
         self, outcome: Outcome, *, delivered: bool
     ) -> Callable[[], Coroutine[Any, Any, None]]:
-        """Freeze what the rules have gathered, and return the call that writes it."""
-        state, old = self._cache.state, self._cache.head
+        """Encode the commit now, before the rules change more, and return the call to write it."""
+        old = self._cache.head
         assert old is not None
-        changes = state.drain()
-        commit = outcome.draft.finish(changes)
-        plan = commit.plan
-        plan.cursor = outcome.cursor or old.cursor
-        plan.entries, plan.delivered = len(outcome.results), delivered
-        self._cache.head = new = Head(plan.cursor, plan.offset, new_revision())
-        if outcome.draft.updates > len(plan.messages):
-            # The rules never read a chunk of output again, and it can be large.
-            state.unload(keys_of(changes.keys, Chunk))
+        commit = outcome.to_commit(self._cache.state, delivered=delivered)
+        self._cache.head = new = Head(commit.plan.cursor, commit.plan.offset, new_revision())
 
         async def write() -> None:
             refused = await self._writer.commit(old, new, commit, outcome.dead)

@@ -51,7 +51,7 @@ class Supervisor:
         self._metrics = StreamMetrics(metrics, stream)
         self._reader = Reader(connection, stream)
         writer = Writer(connection, stream)
-        cache = Cache(writer)
+        cache = Cache(writer.load)
         ttl_ms = int(settings.interrupt_ttl * 1000)
         self._processor = Processor(
             writer,

@@ -23,15 +23,19 @@ local revision, cursor = unpack(redis.call('HMGET', meta, 'revision', 'cursor'))
 if revision == new_revision then return {'committed', 0} end
 if revision ~= old_revision then return {'conflict'} end
 
-local c = cmsgpack.unpack(ARGV[3])
-if c.delivered then
-  -- Part of a first event has no id to check the order by.
-  if c.entries == 0 then return {'conflict'} end
-  local between = redis.call('XRANGE', input, '(' .. cursor, c.cursor, 'COUNT', c.entries + 1)
-  if #between ~= c.entries then return {'conflict'} end
+local plan = cmsgpack.unpack(ARGV[3])
+if plan.delivered then
+  -- An event that expires many prompts takes several commits. If it is the first of a delivery,
+  -- this commit finishes no entry, so the check below cannot tell whether one was left out.
+  -- Refusing makes the worker read from the cursor instead.
+  if plan.entries == 0 then return {'conflict'} end
+  -- If another worker holds earlier entries, more lie between the two cursors than we applied.
+  local between = redis.call('XRANGE', input, '(' .. cursor, plan.cursor, 'COUNT', plan.entries + 1)
+  if #between ~= plan.entries then return {'conflict'} end
 end
--- This fails if the group is gone, so a re-created stream is inspected before it is applied.
-local unacknowledged = redis.call('XPENDING', input, c.group, '-', c.cursor, 1000)
+-- If the stream was deleted and re-created, its group is gone and this raises an error. That is
+-- wanted: prepare.lua must look at the new stream before any of it is applied.
+local unacknowledged = redis.call('XPENDING', input, plan.group, '-', plan.cursor, 1000)
 
 local function lines(text)
   local found, count, from, find, sub = {}, 0, 1, string.find, string.sub
@@ -45,7 +49,8 @@ end
 
 local keys = ARGV[4] ~= '' and cmsgpack.unpack(ARGV[4]) or {}
 local records, updates = lines(ARGV[5]), lines(ARGV[6])
-local written, size, deleted = c.copies, #c.copies, c.dropped
+-- The HSET begins with the copies of asked updates, whose places are replaced by their JSON.
+local written, size, deleted = plan.copies, #plan.copies, plan.dropped
 for i = 2, size, 2 do written[i] = updates[written[i]] end
 for i = 1, #keys do
   if records[i] == 'null' then
@@ -55,9 +60,9 @@ for i = 1, #keys do
   end
 end
 
--- The log is written first: only here can a write be refused, for an id that is too low.
--- Redis counts on from the first offset, as the worker did.
-local offset, following = c.first_offset, string.match(c.first_offset, '%d+%-') .. '*'
+-- The log is written first, since it is the one write that can still fail: if its id is too low.
+-- Redis numbers the later entries on from the first, so their ids match the offsets in their JSON.
+local offset, following = plan.first_offset, string.match(plan.first_offset, '%d+%-') .. '*'
 for i = 1, #updates do
   redis.call('XADD', log, offset, 'update', updates[i])
   offset = following
@@ -65,26 +70,26 @@ end
 append_all(dead, 7)
 call_with_all('HSET', state, written)
 call_with_all('HDEL', state, deleted)
-call_with_all('ZADD', pending, c.asked)
-call_with_all('ZREM', pending, c.resolved)
-call_with_all('ZADD', tasks, c.tasks)
-call_with_all('ZADD', open, c.opened)
-call_with_all('ZREM', open, c.ended)
-for runtime, deadline in pairs(c.runtimes) do
+call_with_all('ZADD', pending, plan.asked)
+call_with_all('ZREM', pending, plan.resolved)
+call_with_all('ZADD', tasks, plan.tasks)
+call_with_all('ZADD', open, plan.opened)
+call_with_all('ZREM', open, plan.ended)
+for runtime, deadline in pairs(plan.runtimes) do
   redis.call('ZADD', runtimes, 'GT', digits(deadline), runtime)
 end
 if ARGV[4] ~= '' then redis.call('XADD', journal, '*', 'keys', ARGV[4]) end
-redis.call('HSET', meta, 'cursor', c.cursor, 'offset', c.offset, 'revision', new_revision)
-local consumed = redis.call('HINCRBY', meta, 'consumed', c.entries)
+redis.call('HSET', meta, 'cursor', plan.cursor, 'offset', plan.offset, 'revision', new_revision)
+local consumed = redis.call('HINCRBY', meta, 'consumed', plan.entries)
 
-for _, entry in ipairs(unacknowledged) do redis.call('XACK', input, c.group, entry[1]) end
-if not c.delivered then
-  -- Spares the group from delivering what has been applied.
-  redis.pcall('XGROUP', 'SETID', input, c.group, c.cursor, 'ENTRIESREAD', digits(consumed))
+for _, entry in ipairs(unacknowledged) do redis.call('XACK', input, plan.group, entry[1]) end
+if not plan.delivered then
+  -- These entries were read past the group. Move it on, or it would deliver them again.
+  redis.pcall('XGROUP', 'SETID', input, plan.group, plan.cursor, 'ENTRIESREAD', digits(consumed))
 end
 
 -- The channel is best effort: an ACL without it must not undo or repeat a commit.
-local failed, channel, messages = 0, c.channel, c.messages
+local failed, channel, messages = 0, plan.channel, plan.messages
 for i = 1, #messages do
   local message = updates[messages[i]] or messages[i]
   if type(redis.pcall('PUBLISH', channel, message)) == 'table' then failed = failed + 1 end

@@ -12,9 +12,9 @@ from msgspec import Raw, Struct
 from interrupt_bridge.lifecycle.event import Unusable
 
 MAX_DEPTH = 64
-MAX_DIRECTORY = 4096
 TOO_DEEP = f"nested deeper than {MAX_DEPTH} levels"
 HOLDERS = (b"event", b"__data__", b"data", b"payload", b"properties")
+"""The fields of an entry that may hold the JSON, in order of preference."""
 
 _NOTHING = Raw()
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -23,7 +23,7 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
 class Envelope(Struct, gc=False):
-    """The outside of an event. Most events are noise, so the inside is not parsed yet."""
+    """The outside of an event. No rule reads most types, so the inside is not parsed yet."""
 
     id: Any = None
     type: Any = None
@@ -66,6 +66,7 @@ def unwrap(fields: dict[bytes, bytes]) -> Envelope:
 
 
 def _flat(fields: dict[bytes, bytes], properties: bytes) -> Envelope:
+    """An event whose `id` and `type` are fields of the entry, and not part of the JSON."""
     event_id, kind = (fields.get(name, b"").decode(errors="replace") for name in (b"id", b"type"))
     return Envelope(event_id, kind, Raw(properties))
 
@@ -95,7 +96,10 @@ def _read(raw: bytes) -> tuple[bytes, Envelope]:
 
 
 def _repair(raw: bytes) -> bytes:
-    """JavaScript writes half a surrogate pair when it cuts a string. That is no fault."""
+    """Rewrite JSON that only msgspec refuses: half a surrogate pair becomes U+FFFD, and NaN null.
+
+    JavaScript writes half a pair when it cuts a string, and a prompt must not be lost for that.
+    """
     try:
         value = json.loads(raw.decode(), parse_constant=lambda _: None)
     except json.JSONDecodeError as error:
@@ -106,7 +110,8 @@ def _repair(raw: bytes) -> bytes:
 
 
 def may_be_too_deep(raw: bytes) -> bool:
-    # Counts opening brackets, three times as fast as `count` does.
+    """Whether it has enough opening brackets to be too deep. Few events do."""
+    # `replace` counts them three times as fast as `count` does.
     return len(raw) - len(raw.replace(b"{", b"").replace(b"[", b"")) > MAX_DEPTH
 
 
