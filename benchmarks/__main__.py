@@ -40,7 +40,13 @@ def longest_script(server: RedisServer) -> str:
 @click.argument("names", nargs=-1, type=click.Choice(list(SCENARIOS)))
 @click.option("--rounds", default=5, show_default=True, help="Runs behind each median.")
 @click.option("--aof", is_flag=True, help="Let Redis write its append-only file.")
-def main(names: tuple[str, ...], rounds: int, aof: bool) -> None:
+@click.option(
+    "--beside",
+    type=click.Path(exists=True, dir_okay=False, executable=True, path_type=Path),
+    help="Another installation's interrupt-bridge command. `backlog` and `recording` then compare"
+    " this worker with that one, in place of the ordinary handler and the floor.",
+)
+def main(names: tuple[str, ...], rounds: int, aof: bool, beside: Path | None) -> None:
     """Run the benchmarks named, or all, on a private Redis. Memory figures need Linux."""
     with tempfile.TemporaryDirectory() as folder:
         server = RedisServer(Path(folder), f"appendonly {'yes' if aof else 'no'}")
@@ -54,7 +60,7 @@ def main(names: tuple[str, ...], rounds: int, aof: bool) -> None:
             for name in names or SCENARIOS:
                 print(f"\n{name}: {SCENARIOS[name].__doc__}", flush=True)
                 redis.slowlog_reset()
-                SCENARIOS[name](Bench(server, rounds))
+                SCENARIOS[name](Bench(server, rounds, beside))
                 report("longest script", longest_script(server))
         finally:
             server.kill()

@@ -17,10 +17,12 @@ from tests.support.waiting import until
 
 
 class Bench:
-    def __init__(self, server: RedisServer, rounds: int) -> None:
+    def __init__(self, server: RedisServer, rounds: int, beside: Path | None = None) -> None:
         self.server = server
         self.redis = server.client
         self.rounds = rounds
+        self.beside = beside
+        """The command of the contender `beside`: another installation's `interrupt-bridge`."""
 
     @contextmanager
     def running(self, contender: str = "worker", replicas: int = 1) -> Iterator[Rig]:
@@ -30,6 +32,8 @@ class Bench:
             for _ in range(replicas):
                 if contender == "worker":
                     rig.worker("--log-level", "error")
+                elif contender == "beside":
+                    rig.worker("--log-level", "error", command=[str(self.beside.absolute())])
                 else:
                     program = [sys.executable, "-m", f"benchmarks.{contender}"]
                     rig.start(rig.url, rig.stream, rig.channel, command=program)

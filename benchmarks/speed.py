@@ -72,12 +72,25 @@ def delays(rig: Rig, events: Sequence[bytes]) -> list[float]:
 
 
 def _compare(bench: Bench, events: list[bytes]) -> None:
-    shares = {"worker": events, "ordinary": events[:ORDINARY_EVENTS], "floor": events}
-    rounds = bench.results({n: partial(bench.fresh_rate, share, n) for n, share in shares.items()})
-    rates = {name: median(values) for name, values in rounds.items()}
-    for name, rate in rates.items():
-        report(name, f"{rate:,.0f} events/s")
-    for other, digits in (("ordinary", 1), ("floor", 2)):
-        each = list(map(truediv, rounds["worker"], rounds[other]))
+    if bench.beside:
+        rounds = _alternate(bench, events)
+    else:
+        shares = {"worker": events, "ordinary": events[:ORDINARY_EVENTS], "floor": events}
+        rounds = bench.results({n: partial(bench.fresh_rate, s, n) for n, s in shares.items()})
+    for name, rates in rounds.items():
+        report(name, f"{median(rates):,.0f} events/s ({min(rates):,.0f} to {max(rates):,.0f})")
+    ours = rounds.pop("worker")
+    for name, theirs in rounds.items():
+        digits = 1 if name == "ordinary" else 2
+        each = list(map(truediv, ours, theirs))
         spread = f"single rounds: {min(each):.{digits}f} to {max(each):.{digits}f}"
-        report(f"worker / {other}", f"{rates['worker'] / rates[other]:.{digits}f} ({spread})")
+        report(f"worker / {name}", f"{median(ours) / median(theirs):.{digits}f} ({spread})")
+
+
+def _alternate(bench: Bench, events: list[bytes]) -> dict[str, list[float]]:
+    """The two workers' rates. They take turns to go first, so that the order favours neither."""
+    rates: dict[str, list[float]] = {"worker": [], "beside": []}
+    for number in range(bench.rounds):
+        for name in reversed(rates) if number % 2 else rates:
+            rates[name].append(bench.fresh_rate(events, name))
+    return rates
