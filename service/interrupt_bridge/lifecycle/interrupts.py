@@ -51,7 +51,7 @@ def _ask(
     root = line[-1]
     task = session_trees.task_for(state, event, root, policy)
     task.mark_heard_from()
-    if line[0].task:
+    if line[0] is not root and line[0].task:
         # A subagent has a task of its own if it began before its parent was known.
         state.tasks[line[0].task].mark_heard_from()
     if line[0].phase == SessionPhase.IDLE:
