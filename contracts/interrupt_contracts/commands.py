@@ -68,3 +68,8 @@ class Connector(BaseModel):
     commands: list[str] = Field(description="The kinds of command that it carries out.")
     directory: str | None = Field(None, description="Where a prompt with no directory runs.")
     subagent_policy: SubagentPolicy = SubagentPolicy()
+    holds_prompts: bool = Field(
+        False,
+        description="Its prompts die with its process. Some seconds after its lease has ended, the"
+        " worker fails its tasks (`runtime_lost`) and removes this declaration.",
+    )

@@ -6,7 +6,7 @@ import random
 import signal
 import socket
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import Future
 from secrets import token_hex
 from typing import Any, TypeVar
@@ -27,6 +27,14 @@ class Backoff:
     async def wait(self) -> None:
         await asyncio.sleep(self._seconds * random.uniform(0.5, 1))
         self._seconds = min(2 * self._seconds, LONGEST_SECONDS)
+
+
+async def polls(longest: float = 0.25) -> AsyncIterator[None]:
+    """Yield at once, and then after ever longer pauses."""
+    pause = 0.001
+    while True:
+        yield
+        await asyncio.sleep(pause := min(2 * pause, longest))
 
 
 def replica_name() -> str:

@@ -10,9 +10,9 @@ from interrupt_bridge.client.following import follow
 from interrupt_bridge.client.interrupts import Client
 from interrupt_bridge.client.snapshots import SUBMITTED, Snapshot
 from interrupt_bridge.errors import AmbiguousId, RuntimeOffline
+from interrupt_bridge.event_builders import never_started
 from interrupt_bridge.lifecycle import records
 from interrupt_bridge.lifecycle.records import Latest, Session, Submission, Task
-from interrupt_bridge.store import appended
 from interrupt_bridge.store.mailbox import Mailbox
 from interrupt_contracts.commands import Cancel, Connector, Prompt
 
@@ -115,7 +115,7 @@ class TaskClient(Client):
         """Return the task once it has ended, or as it is when that takes too long."""
         mailbox, task = self._mailboxes[snapshot.stream], snapshot.task
         submission = Submission(task.at, task.id, task.runtime, task.context)
-        events = appended.never_started(submission, "canceled", "canceled")
+        events = never_started(submission, "canceled", "canceled")
         withdrawn = task.state == SUBMITTED and await mailbox.take(task.id, events)
         if not withdrawn and not await mailbox.cancel(task.runtime, Cancel(task_id=task.id)):
             raise RuntimeOffline(f"no connector that can cancel is connected to {task.runtime!r}")

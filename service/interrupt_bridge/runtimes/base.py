@@ -1,12 +1,19 @@
-"""What a runtime's module provides. The lease, buffering, reconciling and safety are shared."""
+"""What a connector's author writes: a `Runtime`, and whichever abilities the agent has.
 
+The lease, buffering, commands and the checks before an approval are shared, in `connector`.
+An agent whose prompts live only in this process starts from `held.HeldPrompts` instead.
+Every method may raise `RuntimeFailure`.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Collection
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
 
 from interrupt_bridge.errors import BridgeError
-from interrupt_contracts.commands import Answer, Connector, Prompt
+from interrupt_bridge.event_builders import NewEvent
+from interrupt_bridge.lifecycle.states import Reason
+from interrupt_contracts.commands import Answer, Prompt, SubagentPolicy
 from interrupt_contracts.events import InterruptType, TerminalState
 
 
@@ -18,18 +25,61 @@ class Rejected(RuntimeFailure):
     """The runtime is there, but answered this request with an error."""
 
 
-@dataclass(frozen=True)
-class Heard:
-    """One event, in a form that the worker reads."""
+class NotSent(RuntimeFailure):
+    """The request certainly never left, so it is safe to try again."""
 
-    event: bytes
+
+@dataclass(frozen=True)
+class Declaration:
+    """What a runtime says of itself. The connector adds the abilities."""
+
+    provider: str
     directory: str | None = None
-    asks: str | None = None
-    """The request that it opens."""
-    closes: bool = False
-    """It may end a turn or an interrupt, so it must be applied before any approval."""
-    recheck: bool = False
-    """The runtime's state may have changed in a way that no event will tell."""
+    subagent_policy: SubagentPolicy = field(default_factory=SubagentPolicy)
+
+
+class Runtime(ABC):
+    @abstractmethod
+    async def declare(self) -> Declaration:
+        """Called every 30 s. It also shows that the runtime is reachable."""
+
+    @abstractmethod
+    def events(self) -> AbstractAsyncContextManager[AsyncIterator[NewEvent]]:
+        """Once entered, no event is missed.
+
+        It is left when the lease is lost, and entered again with the next. So what must outlive
+        a lease, such as a child process, does not belong in it.
+        """
+
+    @abstractmethod
+    async def answer(self, answer: Answer) -> bool:
+        """Hand over an answer. False if the agent no longer waits for it.
+
+        It is called once for an answer, unless it raises `NotSent`.
+        """
+
+
+class TakesMessages(Runtime):
+    """The gateway can begin a turn."""
+
+    @abstractmethod
+    async def session_for(self, message: Prompt, session_id: str | None) -> str:
+        """The session given if it still exists, else a new one. It must not be in a turn."""
+
+    @abstractmethod
+    async def send(self, session_id: str, message: Prompt) -> None:
+        """Begin the turn, and return without waiting for its end."""
+
+    async def tidy(self, session_id: str, task_id: str) -> None:
+        """Undo what `send` set up. The bridge is ending the task, and no event may say so."""
+
+
+class Cancels(Runtime):
+    """The gateway can abort a turn."""
+
+    @abstractmethod
+    async def cancel(self, session_id: str) -> bool:
+        """Abort the session's turn. True if events will say so."""
 
 
 @dataclass(frozen=True)
@@ -44,55 +94,38 @@ class Listed:
     """Its turn was aborted or its session deleted. Approving it could still run the command."""
     dismissible: bool
     """It is stale, and rejecting it has no other effect."""
-    ask: bytes
+    ask: NewEvent
 
 
 @dataclass(frozen=True)
-class Turn:
-    """A session's latest turn."""
-
+class LatestTurn:
     began: int
-    output: list[Heard]
+    output: list[NewEvent]
     """Events for the output that is complete."""
     state: TerminalState
     """How it ended, if the session is not running."""
-    reason: str = "runtime_lost"
+    reason: str = Reason.RUNTIME_LOST
     message: str | None = None
 
 
-class Runtime(Protocol):
-    """Every method may raise `RuntimeFailure`. Commands that are not declared are never called."""
+class Rereadable(Runtime):
+    """A server that can say what waits and what runs, so that missed events can be made up for."""
 
-    async def declare(self, owner: str) -> Connector:
-        """What the runtime can do. This also shows that it is reachable."""
-
-    def events(self) -> AbstractAsyncContextManager[AsyncIterator[Heard]]:
-        """Once entered, no event is missed. A session's ancestry comes before its other events."""
-
-    async def ancestry(self, session_id: str) -> list[Heard]:
-        """Events that link the session to its root, unless they have been given already."""
-
+    @abstractmethod
     async def directories(self) -> set[str]:
         """Where a request may be waiting that the bridge has never heard of."""
 
+    @abstractmethod
     async def listed(self, directory: str | None, session_id: str | None = None) -> list[Listed]:
         """The requests of a directory, or of one session in it."""
 
+    @abstractmethod
+    async def missed_ask(self, request: Listed) -> list[NewEvent]:
+        """The events that publish this request, its session's ancestry first."""
+
+    @abstractmethod
     async def running(self, directory: str | None) -> Collection[str]:
         """The sessions that exist and are in a turn."""
 
-    async def turn(self, session_id: str) -> Turn: ...
-
-    async def answer(self, answer: Answer) -> bool:
-        """False if the runtime no longer has the request."""
-
-    async def session_for(self, prompt: Prompt, session_id: str | None) -> str:
-        """The session given if it still exists, else a new one. It must not be in a turn."""
-
-    async def prompt(self, session_id: str, prompt: Prompt) -> None: ...
-
-    async def tidy(self, session_id: str, task_id: str) -> None:
-        """Undo what `prompt` set up. The bridge is ending the task, and no event may say so."""
-
-    async def cancel(self, session_id: str) -> bool:
-        """Abort the session's turn. True if events will say so."""
+    @abstractmethod
+    async def latest_turn(self, session_id: str) -> LatestTurn: ...

@@ -3,113 +3,190 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
+from contextlib import suppress
+from enum import StrEnum
+from itertools import count
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from interrupt_bridge.errors import BridgeError, NewerFormat
-from interrupt_bridge.jobs import Backoff, replica_name, run_together
-from interrupt_bridge.runtimes.base import Heard, Runtime, RuntimeFailure
-from interrupt_bridge.runtimes.executor import Executor
-from interrupt_bridge.runtimes.outbox import RENEW_SECONDS, Outbox, Overflow
+from interrupt_bridge.event_builders import NewEvent
+from interrupt_bridge.jobs import Backoff, polls, replica_name, run_together
+from interrupt_bridge.runtimes.appender import RENEW_SECONDS, Appender, Overflow
+from interrupt_bridge.runtimes.base import Rereadable, Runtime, RuntimeFailure
+from interrupt_bridge.runtimes.executor import Executor, commands_of
+from interrupt_bridge.runtimes.held import HeldPrompts
+from interrupt_bridge.runtimes.held_reconciler import HeldReconciler
 from interrupt_bridge.runtimes.reconciler import Reconciler
-from interrupt_bridge.store.mailbox import LeaseTaken, Mailbox
+from interrupt_bridge.store.leases import Lease, LeaseTaken
+from interrupt_bridge.store.mailbox import Mailbox
+from interrupt_contracts.commands import Connector
 
 log = logging.getLogger(__name__)
 
 REDECLARE_SECONDS = 30.0
 
 
-class RuntimeConnector:
-    def __init__(
-        self, runtime: Runtime, name: str, mailbox: Mailbox, registry: CollectorRegistry
-    ) -> None:
-        self._runtime = runtime
-        self._name = name
-        self._mailbox = mailbox
-        self._owner = replica_name()
-        self._state = "starting"
-        self._problem: str | None = "starting"
-        self._outbox: Outbox | None = None
-        self._backoff = Backoff()
+class WhenTaken(StrEnum):
+    """What a connector does if another process has its runtime's name."""
 
+    STAND_BY = "stand by"
+    NEXT_NAME = "take the first free NAME~2, NAME~3"
+
+
+class State(StrEnum):
+    STARTING = "starting"
+    CONNECTED = "connected"
+    STANDING_BY = "standing by"
+    DISCONNECTED = "disconnected"
+
+
+class ConnectorMetrics:
+    def __init__(self, registry: CollectorRegistry) -> None:
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(f"bridge_connector_{name}", text, labels, registry=registry)
 
-        self._events = counter("events", "Events heard from the runtime")
-        self._connects = counter("connects", "Times that the event stream was opened")
-        self._commands = counter("commands", "Commands finished", "kind", "outcome")
-        self._active = Gauge("bridge_connector_active", "1 with the lease", registry=registry)
-        self._buffered = Gauge(
-            "bridge_connector_buffered", "Events not in Redis", registry=registry
-        )
+        def gauge(name: str, text: str) -> Gauge:
+            return Gauge(f"bridge_connector_{name}", text, registry=registry)
+
+        self.events = counter("events", "Events heard from the runtime")
+        self.connects = counter("connects", "Times that the event stream was opened")
+        self.commands = counter("commands", "Commands finished", "kind", "outcome")
+        self.active = gauge("active", "1 with the lease")
+        self.buffered = gauge("buffered", "Events not in Redis")
+
+    def count_command(self, kind: str, outcome: str) -> None:
+        self.commands.labels(kind, outcome).inc()
+
+
+class RuntimeConnector:
+    def __init__(
+        self,
+        runtime: Runtime,
+        name: str,
+        mailbox: Mailbox,
+        registry: CollectorRegistry,
+        when_taken: WhenTaken = WhenTaken.STAND_BY,
+    ) -> None:
+        self.name = self._wanted = name
+        self.state = State.STARTING
+        self.problem: str | None = "starting"
+        self._runtime = runtime
+        self._mailbox = mailbox
+        self._when_taken = when_taken
+        self._owner = replica_name()
+        self._appender: Appender | None = None
+        self._backoff = Backoff()
+        self._metrics = ConnectorMetrics(registry)
 
     def problems(self) -> list[str]:
-        problem = self._problem or (self._outbox.problem if self._outbox is not None else None)
-        return [f"runtime {self._name}: {problem}"] if problem else []
+        problem = self.problem or (self._appender.problem if self._appender is not None else None)
+        return [f"runtime {self.name}: {problem}"] if problem else []
 
     async def observe(self) -> None:
-        self._active.set(self._state == "connected")
-        self._buffered.set(len(self._outbox or ()))
+        self._metrics.active.set(self.state is State.CONNECTED)
+        self._metrics.buffered.set(len(self._appender or ()))
 
     async def run(self) -> None:
         while True:
             try:
                 await self._mailbox.check_format()
-                await self._serve()
+                await self._serve(Appender(await self._acquire()))
             except LeaseTaken:
-                self._enter("standing by")
+                self._enter(State.STANDING_BY)
                 await asyncio.sleep(RENEW_SECONDS)
             except NewerFormat:
                 raise
             except Exception as error:
                 known = isinstance(error, BridgeError)
-                self._enter("disconnected", str(error) if known else repr(type(error)), not known)
+                cause = str(error) if known else repr(type(error))
+                self._enter(State.DISCONNECTED, cause, trace=not known)
                 await self._backoff.wait()
 
-    def _enter(self, state: str, problem: str | None = None, trace: bool = False) -> None:
-        if (state, problem) != (self._state, self._problem):
-            about = {"runtime": self._name} | ({"cause": problem} if problem else {})
-            log.log(logging.ERROR if problem else logging.INFO, state, extra=about, exc_info=trace)
-        self._state, self._problem = state, problem
+    async def flush(self, seconds: float) -> None:
+        """Wait, for so long at most, until all that has happened is in Redis."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                async for _ in polls():
+                    if self._appender is None or self._all_sent(self._appender):
+                        return
 
-    async def _serve(self) -> None:
-        """One tenure. The lease is held only while connected, so it says that answers can go."""
-        self._outbox = outbox = Outbox(
-            self._mailbox, self._name, await self._runtime.declare(self._owner)
+    def _all_sent(self, appender: Appender) -> bool:
+        queued = isinstance(self._runtime, HeldPrompts) and self._runtime.unsent
+        return not queued and appender.idle
+
+    def _enter(self, state: State, problem: str | None = None, trace: bool = False) -> None:
+        if (state, problem) != (self.state, self.problem):
+            about = {"runtime": self.name} | ({"cause": problem} if problem else {})
+            log.log(logging.ERROR if problem else logging.INFO, state, extra=about, exc_info=trace)
+        self.state, self.problem = state, problem
+
+    async def _declaration(self) -> Connector:
+        return Connector(
+            **vars(await self._runtime.declare()),
+            owner=self._owner,
+            commands=commands_of(self._runtime),
+            holds_prompts=isinstance(self._runtime, HeldPrompts),
         )
-        executor = Executor(self._runtime, outbox, lambda *ls: self._commands.labels(*ls).inc())
-        reconciler = Reconciler(self._runtime, outbox, executor.canceling)
-        await outbox.acquire()
+
+    async def _acquire(self) -> Lease:
+        declaration, numbers, name = await self._declaration(), count(2), self.name
+        while True:
+            lease = Lease(self._mailbox, name, declaration)
+            try:
+                await lease.acquire()
+            except LeaseTaken:
+                if self._when_taken is not WhenTaken.NEXT_NAME:
+                    raise
+                name = f"{self._wanted}~{next(numbers)}"
+            else:
+                self.name = name
+                return lease
+
+    async def _serve(self, appender: Appender) -> None:
+        """One tenure. The lease is held only while connected, so it says that answers can go."""
+        runtime, self._appender = self._runtime, appender
+        executor = Executor(runtime, appender, self._metrics.count_command)
+        reconciler: Reconciler | HeldReconciler | None = None
+        if isinstance(runtime, HeldPrompts):
+            runtime.name = self.name
+            reconciler = HeldReconciler(runtime, appender, executor.starting)
+        elif isinstance(runtime, Rereadable):
+            reconciler = Reconciler(runtime, appender, executor.canceling)
         try:
-            async with self._runtime.events() as events:
-                self._connects.inc()
-                self._enter("connected")
+            async with runtime.events() as events:
+                self._metrics.connects.inc()
+                self._enter(State.CONNECTED)
                 await run_together(
-                    self._listen(events, outbox, reconciler),
-                    outbox.run(),
-                    reconciler.run(),
+                    self._listen(events, appender, reconciler),
+                    appender.run(),
                     executor.run(),
-                    self._redeclare(outbox),
+                    self._redeclare(appender.lease),
+                    *([reconciler.run()] if reconciler else []),
                 )
         except (RuntimeFailure, Overflow) as error:
-            self._enter("disconnected", str(error))
-            await outbox.flush()
+            self._enter(State.DISCONNECTED, str(error))
+            await appender.flush()
             raise
         finally:
-            await outbox.release()
+            self._appender = None
+            # A declaration that stays behind tells the worker to end what is still open.
+            done = isinstance(reconciler, HeldReconciler) and reconciler.left_nothing_open
+            await appender.release(forget=done and appender.idle)
 
     async def _listen(
-        self, events: AsyncIterator[Heard], outbox: Outbox, reconciler: Reconciler
+        self, events: AsyncIterator[NewEvent], appender: Appender, reconciler: object
     ) -> None:
-        async for heard in events:
-            outbox.hear(heard)
-            reconciler.notice(heard)
-            self._events.inc()
+        async for event in events:
+            appender.put(event)
+            if isinstance(reconciler, Reconciler):
+                reconciler.notice(event)
+            self._metrics.events.inc()
             self._backoff.reset()
         raise RuntimeFailure("the runtime ended its event stream")
 
-    async def _redeclare(self, outbox: Outbox) -> None:
+    async def _redeclare(self, lease: Lease) -> None:
         while True:
             await asyncio.sleep(REDECLARE_SECONDS)
             self._backoff.reset()
-            outbox.holder = await self._runtime.declare(self._owner)
+            lease.holder = await self._declaration()

@@ -1,44 +1,59 @@
-"""Carries out commands. Above all, it lets no approval through for a prompt that is over."""
+"""Reads a runtime's commands and carries them out. Answers never wait behind messages."""
 
 import asyncio
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from pydantic import ValidationError
 
+from interrupt_bridge import event_builders as build
 from interrupt_bridge.errors import BridgeError, RedisUnavailable
 from interrupt_bridge.jobs import Backoff
-from interrupt_bridge.lifecycle.records import Submission, Task, request_key, task_key
-from interrupt_bridge.runtimes.base import Listed, Runtime, RuntimeFailure
-from interrupt_bridge.runtimes.outbox import Outbox
-from interrupt_bridge.store import appended
+from interrupt_bridge.lifecycle.records import Submission, Task, task_key
+from interrupt_bridge.runtimes.appender import Appender
+from interrupt_bridge.runtimes.base import Cancels, Runtime, RuntimeFailure, TakesMessages
+from interrupt_bridge.runtimes.delivery import Delivery
 from interrupt_bridge.store.keys import position
 from interrupt_bridge.store.writer import CLAIM_MS
 from interrupt_contracts.commands import Answer, Cancel, Command, Prompt
 
 log = logging.getLogger(__name__)
 
-AT_ONCE = 64
+AT_ONCE = {"answer": 64, "cancel": 64, "prompt": 4}
+"""Few messages, since a runtime that is busy starting turns is slow to take an answer."""
 MARGIN_MS = 5000
 """A command is given up this long before its claim is void, so that the two cannot overlap."""
 ABORT_SECONDS = 2.0
 START_SECONDS = 30.0
 
+Step = Callable[[], Awaitable[str]]
+"""Carries out one command and returns the outcome. After an error, it is called again."""
+
+
+def commands_of(runtime: Runtime) -> list[str]:
+    abilities = {"answer": Runtime, "prompt": TakesMessages, "cancel": Cancels}
+    return [kind for kind, ability in abilities.items() if isinstance(runtime, ability)]
+
 
 class Executor:
-    def __init__(self, runtime: Runtime, outbox: Outbox, count: Callable[[str, str], None]) -> None:
+    def __init__(
+        self, runtime: Runtime, appender: Appender, count: Callable[[str, str], None]
+    ) -> None:
         self._runtime = runtime
-        self._outbox = outbox
-        self._mailbox = outbox.mailbox
-        self._name = outbox.runtime
+        self._appender = appender
+        self._mailbox = appender.mailbox
+        self._name = appender.runtime
         self._count = count
+        self._room = {kind: asyncio.Semaphore(most) for kind, most in AT_ONCE.items()}
+        self.starting: set[str] = set()
+        """Tasks that the bridge may know, and the runtime not yet."""
         self.canceling: set[str] = set()
 
     async def run(self) -> None:
         """A command stays queued until it is finished, so the next replica takes it up."""
-        after, backoff, room = "0", Backoff(), asyncio.Semaphore(AT_ONCE)
+        after, backoff = "0", Backoff()
         async with asyncio.TaskGroup() as group:
             while True:
                 try:
@@ -48,23 +63,32 @@ class Executor:
                     continue
                 backoff.reset()
                 for after, text in commands:
-                    await room.acquire()
-                    task = group.create_task(self._see_through(after, text))
-                    task.add_done_callback(lambda _: room.release())
+                    group.create_task(self._see_through(after, text))
 
     async def _see_through(self, entry: str, text: bytes) -> None:
         kind, outcome = "unknown", "invalid"
         with suppress(ValidationError):
             command = Command.model_validate_json(text).root
-            if command.kind in self._outbox.holder.commands:
-                kind, outcome = command.kind, await self._persist(entry, command)
+            if step := self._step_for(command):
+                async with self._room[command.kind]:
+                    kind, outcome = command.kind, await self._persist(entry, step)
         self._count(kind, outcome)
         level = logging.INFO if outcome == "done" else logging.WARNING
         log.log(level, "command", extra={"entry": entry, "kind": kind, "outcome": outcome})
         with suppress(RedisUnavailable):
             await self._mailbox.finish(self._name, entry)
 
-    async def _persist(self, entry: str, command: Answer | Prompt | Cancel) -> str:
+    def _step_for(self, command: Answer | Prompt | Cancel) -> Step | None:
+        match command, self._runtime:
+            case Answer() as answer, runtime:
+                return Delivery(answer, runtime, self._appender, self.canceling).run
+            case Prompt() as message, TakesMessages() as runtime:
+                return partial(self._send, runtime, message)
+            case Cancel() as cancel, Cancels() as runtime:
+                return partial(self._cancel, runtime, cancel)
+        return None
+
+    async def _persist(self, entry: str, step: Step) -> str:
         backoff = Backoff()
         while True:
             try:
@@ -72,106 +96,58 @@ class Executor:
                 if left_ms <= 0:
                     return "void"
                 async with asyncio.timeout(left_ms / 1000):
-                    match command:
-                        case Answer():
-                            return await self._answer(command)
-                        case Prompt():
-                            return await self._prompt(command)
-                        case Cancel():
-                            return await self._cancel(command)
+                    return await step()
             except TimeoutError:
                 return "void"
             except BridgeError as error:
-                log.warning(
-                    "a command will be retried", extra={"entry": entry, "cause": str(error)}
-                )
+                about = {"entry": entry, "cause": str(error)}
+                log.warning("a command will be retried", extra=about)
                 await backoff.wait()
 
-    async def _answer(self, answer: Answer) -> str:
-        mark = partial(self._mailbox.mark, self._name, answer.request_id)
-        closings = self._outbox.closings
-        # The runtime is asked too, since it may have sent an abort that has yet to arrive.
-        listed = await self._runtime.listed(answer.directory, answer.session_id)
-        maybe_sent = marked = False
-        while allowed := await self._allowed(answer, listed):
-            async with self._outbox.order:
-                if not marked:
-                    maybe_sent, marked = await mark("sent"), True
-                if closings == self._outbox.closings:
-                    if not await self._runtime.answer(allowed):
-                        break
-                    # Ahead of the runtime's own event, which does not know who answered.
-                    resolved = appended.answered(self._name, allowed)
-                    self._outbox.put(resolved, closes=False, first=True)
-                    return "done"
-            closings = self._outbox.closings
-        await mark("unsent" if marked and not maybe_sent else "gone")
-        return "refused"
-
-    async def _allowed(self, answer: Answer, listed: list[Listed]) -> Answer | None:
-        """The answer as it may be delivered, once the worker has applied all that was heard."""
-        alike = {each.id: each for each in listed if each.type == answer.type}
-        if answer.request_id not in alike or alike[answer.request_id].stale:
-            return None
-        await self._outbox.applied()
-        found = await self._mailbox.records([request_key(self._name, name) for name in alike])
-        request = dict(zip(alike, found, strict=True))[answer.request_id]
-        if not request or request.phase != "pending" or request.task in self.canceling:
-            return None
-        stale = any(each.stale for each in alike.values())
-        if answer.reply == "always" and (
-            stale or any(r and r.resolution == "expired" for r in found)
-        ):
-            # `always` would also approve the session's requests that are over.
-            return answer.model_copy(update={"reply": "once"})
-        return answer
-
-    async def _prompt(self, prompt: Prompt) -> str:
-        name, mailbox = self._name, self._mailbox
-        bound = await mailbox.bound_session(name, prompt.context_id) or prompt.session_id
+    async def _send(self, runtime: TakesMessages, message: Prompt) -> str:
+        name, mailbox, task_id = self._name, self._mailbox, message.task_id
+        bound = await mailbox.bound_session(name, message.context_id) or message.session_id
         try:
-            session = await self._runtime.session_for(prompt, bound)
+            session = await runtime.session_for(message, bound)
         except RuntimeFailure as error:
-            task = Submission(0, prompt.task_id, name, prompt.context_id)
-            failed = appended.never_started(task, "failed", "undelivered", str(error))
-            await mailbox.take(task.id, failed)
+            task = Submission(0, task_id, name, message.context_id)
+            failed = build.never_started(task, "failed", "undelivered", str(error))
+            await mailbox.take(task_id, failed)
             return "failed"
-        await mailbox.bind(name, prompt.context_id, session)
-        started = appended.task_started(name, session, prompt.task_id, prompt.context_id)
-        started["provider"] = self._outbox.holder.provider
-        await self._outbox.flush()
-        # Taken first, so that a crash can lose the prompt and fail its task, but never repeat it.
-        if not await mailbox.take(prompt.task_id, [started]):
-            return "refused"
-        try:
-            await self._runtime.prompt(session, prompt)
-        except RuntimeFailure as error:
-            await self._tidy(session, prompt.task_id)
-            why = "undelivered", str(error)
-            self._outbox.put(appended.task_ended(name, session, prompt.task_id, "failed", *why))
-            return "failed"
+        await mailbox.bind(name, message.context_id, session)
+        started = build.task_started(session, task_id, message.context_id)
+        await self._appender.flush()
+        with _among(self.starting, task_id):
+            # Taken first, so that a crash can lose the message and fail its task, never repeat it.
+            provider = self._appender.lease.holder.provider
+            if not await mailbox.take(task_id, [started.fields(name, provider)]):
+                return "refused"
+            try:
+                await runtime.send(session, message)
+            except RuntimeFailure as error:
+                await self._tidy(session, task_id)
+                why = "undelivered", str(error)
+                self._appender.put(build.task_ended(session, task_id, "failed", *why))
+                return "failed"
         return "done"
 
-    async def _cancel(self, cancel: Cancel) -> str:
-        self.canceling.add(cancel.task_id)
-        try:
-            await self._outbox.applied()
-            # An abort that overtakes its prompt would stop nothing.
+    async def _cancel(self, runtime: Cancels, cancel: Cancel) -> str:
+        with _among(self.canceling, cancel.task_id):
+            await self._appender.applied()
+            # An abort that overtakes its message would stop nothing.
             task = await self._task(cancel.task_id, START_SECONDS, lambda t: not t.starting)
             if task is None or task.ended:
                 return "refused"
-            if await self._runtime.cancel(task.root):
+            if await runtime.cancel(task.root):
                 await self._task(task.id, ABORT_SECONDS, lambda _: False)
             await self._tidy(task.root, task.id)
-            ended = appended.task_ended(self._name, task.root, task.id, "canceled", "canceled")
-            self._outbox.put(ended)
+            self._appender.put(build.task_ended(task.root, task.id, "canceled", "canceled"))
             return "done"
-        finally:
-            self.canceling.discard(cancel.task_id)
 
     async def _tidy(self, session_id: str, task_id: str) -> None:
         try:
-            await self._runtime.tidy(session_id, task_id)
+            if isinstance(self._runtime, TakesMessages):
+                await self._runtime.tidy(session_id, task_id)
         except RuntimeFailure as error:
             about = {"task": task_id, "cause": str(error)}
             log.warning("could not tidy up after a task", extra=about)
@@ -187,3 +163,12 @@ class Executor:
                     await asyncio.sleep(0.02)
                     task = await self._mailbox.record(task_key(task_id))
         return task
+
+
+@contextmanager
+def _among(tasks: set[str], task_id: str) -> Iterator[None]:
+    tasks.add(task_id)
+    try:
+        yield
+    finally:
+        tasks.discard(task_id)

@@ -11,13 +11,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
 
+from interrupt_bridge import event_builders as build
 from interrupt_bridge.errors import RedisUnavailable
-from interrupt_bridge.lifecycle import records
-from interrupt_bridge.lifecycle.records import Request, Session, Task, request_key
-from interrupt_bridge.runtimes.base import Heard, Listed, Rejected, Runtime, RuntimeFailure
-from interrupt_bridge.runtimes.outbox import Outbox
-from interrupt_bridge.store import appended
-from interrupt_bridge.store.mailbox import Fields
+from interrupt_bridge.event_builders import NewEvent
+from interrupt_bridge.lifecycle.records import Request, Session, Task, session_key
+from interrupt_bridge.lifecycle.states import Reason, RequestPhase, Resolution
+from interrupt_bridge.runtimes.appender import Appender
+from interrupt_bridge.runtimes.base import (
+    Listed,
+    Rejected,
+    Rereadable,
+    RuntimeFailure,
+    TakesMessages,
+)
 from interrupt_contracts.commands import Answer
 
 log = logging.getLogger(__name__)
@@ -37,29 +43,29 @@ class OpenTask:
 
 
 class Reconciler:
-    def __init__(self, runtime: Runtime, outbox: Outbox, canceling: Collection[str]) -> None:
+    def __init__(self, runtime: Rereadable, appender: Appender, canceling: Collection[str]) -> None:
         self._runtime = runtime
-        self._outbox = outbox
-        self._mailbox = outbox.mailbox
-        self._name = outbox.runtime
+        self._appender = appender
+        self._mailbox = appender.mailbox
+        self._name = appender.runtime
         self._canceling = canceling
         self._asked: set[str] = set()
         self._recent: dict[str, float] = {}
         self._due = asyncio.Event()
 
-    def notice(self, heard: Heard) -> None:
-        if heard.asks:
-            self._asked.add(heard.asks)
-        if heard.directory and (heard.asks or heard.closes):
-            self._recent[heard.directory] = monotonic()
-        if heard.recheck:
+    def notice(self, event: NewEvent) -> None:
+        if event.asks:
+            self._asked.add(event.asks)
+        if event.directory and (event.asks or event.closes):
+            self._recent[event.directory] = monotonic()
+        if event.recheck:
             self._due.set()
 
     async def run(self) -> None:
         covered, last = -1, 0.0
         while True:
             try:
-                outages = self._outbox.outages
+                outages = self._appender.outages
                 due = self._due.is_set() or monotonic() - last > PERIOD_SECONDS
                 if due or covered != outages or await self._any_expired():
                     self._due.clear()
@@ -75,14 +81,14 @@ class Reconciler:
                     await asyncio.sleep(IN_FLIGHT_SECONDS)
 
     async def _any_expired(self) -> bool:
-        requests = await self._requests(list(self._asked))
-        closed = {name: r for name, r in requests.items() if r and r.phase == "closed"}
+        requests = await self._mailbox.requests(self._name, self._asked)
+        closed = {name: r for name, r in requests.items() if r and r.phase == RequestPhase.CLOSED}
         self._asked.difference_update(closed)
         return any(map(_expired, closed.values()))
 
     async def _reconcile(self, *, everywhere: bool) -> None:
         # The bridge first: what it shows as open had begun before the runtime is asked.
-        await self._outbox.applied()
+        await self._appender.applied()
         now, tasks = await self._mailbox.now(), await self._open_tasks()
         self._recent = {
             d: at for d, at in self._recent.items() if monotonic() - at < RECENT_SECONDS
@@ -93,7 +99,7 @@ class Reconciler:
         listed, running, unreadable = await self._survey(directories)
         await self._tend(list(listed.values()), running)
 
-        endings: list[Heard | Fields] = []
+        endings: list[NewEvent] = []
         for each in tasks:
             if each.task.id not in self._canceling and each.root.directory not in unreadable:
                 with suppress(Rejected):  # The next pass asks again.
@@ -101,10 +107,7 @@ class Reconciler:
         if endings:
             await asyncio.sleep(IN_FLIGHT_SECONDS)
         for ending in endings:
-            if isinstance(ending, Heard):
-                self._outbox.hear(ending)
-            else:
-                self._outbox.put(ending)
+            self._appender.put(ending)
 
     async def _survey(
         self, directories: set[str | None]
@@ -126,7 +129,7 @@ class Reconciler:
 
     async def _tend(self, listed: list[Listed], running: set[str]) -> None:
         """Publish the asks that were missed, and dismiss requests that nobody may answer."""
-        known = await self._requests([request.id for request in listed])
+        known = await self._mailbox.requests(self._name, (request.id for request in listed))
         for request in listed:
             record = known[request.id]
             # A rejection takes the session's other permissions with it, so a leftover waits
@@ -134,26 +137,25 @@ class Reconciler:
             leftover = request.dismissible and request.session_id not in running
             if leftover or (_expired(record) and not request.stale):
                 await self._runtime.answer(_rejection(request))
-            elif not request.stale and (record is None or record.phase != "closed"):
+            elif not request.stale and (record is None or record.phase != RequestPhase.CLOSED):
                 self._asked.add(request.id)
-                if record is None or record.phase == "early":
-                    for heard in await self._runtime.ancestry(request.session_id):
-                        self._outbox.hear(heard)
-                    self._outbox.hear(Heard(request.ask, request.directory))
+                if record is None or record.phase == RequestPhase.EARLY:
+                    for event in await self._runtime.missed_ask(request):
+                        self._appender.put(event)
 
     async def _endings(
         self, each: OpenTask, listed: dict[str, Listed], running: set[str], now: int, missed: bool
-    ) -> list[Heard | Fields]:
+    ) -> list[NewEvent]:
         task = each.task
         over = [name for name in each.waiting if name not in listed or listed[name].stale]
-        found: list[Heard | Fields] = [
-            appended.request_expired(self._name, n, "canceled" if n in listed else "runtime_lost")
+        found: list[NewEvent] = [
+            build.request_expired(n, Reason.CANCELED if n in listed else Reason.RUNTIME_LOST)
             for n in over
         ]
         active = len(over) < len(each.waiting) or running & {task.root, *each.root.busy}
         if active and not missed:
             return found
-        turn = await self._runtime.turn(task.root)
+        turn = await self._runtime.latest_turn(task.root)
         state, message = turn.state, turn.message
         if task.error and not task.saw_busy:
             # The runtime refused the prompt, so its latest turn is an earlier one.
@@ -162,31 +164,29 @@ class Reconciler:
             # That is the turn before: the prompt has not arrived, so far.
             if active or now - task.state_at < STARTING_MS:
                 return found
-            state, message = "failed", appended.UNDELIVERED
+            state, message = "failed", build.UNDELIVERED
         else:
             found += turn.output
         if not active:
-            await self._runtime.tidy(task.root, task.id)
-            ended = appended.task_ended(self._name, task.root, task.id, state, turn.reason, message)
-            found.append(ended)
+            if isinstance(self._runtime, TakesMessages):
+                await self._runtime.tidy(task.root, task.id)
+            found.append(build.task_ended(task.root, task.id, state, turn.reason, message))
         return found
 
     async def _open_tasks(self) -> list[OpenTask]:
         mailbox, found = self._mailbox, []
-        async for page in mailbox.pages(mailbox.keys.open):
-            for task in await mailbox.records([records.task_key(task_id) for task_id in page]):
-                if task and task.runtime == self._name and not task.ended:
-                    root = await mailbox.record(records.session_key(task.runtime, task.root))
-                    found.append(OpenTask(task, root, await mailbox.waiting(task)))
-        return [each for each in found if each.root]
-
-    async def _requests(self, ids: list[str]) -> dict[str, Request | None]:
-        found = await self._mailbox.records([request_key(self._name, name) for name in ids])
-        return dict(zip(ids, found, strict=True))
+        for task in await mailbox.open_tasks(self._name):
+            if root := await mailbox.record(session_key(task.runtime, task.root)):
+                found.append(OpenTask(task, root, await mailbox.waiting(task)))
+        return found
 
 
 def _expired(request: Request | None) -> bool:
-    return request is not None and request.phase == "closed" and request.resolution == "expired"
+    return (
+        request is not None
+        and request.phase == RequestPhase.CLOSED
+        and request.resolution == Resolution.EXPIRED
+    )
 
 
 def _rejection(request: Listed) -> Answer:

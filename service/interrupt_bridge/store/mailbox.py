@@ -1,15 +1,22 @@
-"""The way back: commands, claims, submitted tasks and connectors' leases."""
+"""The way back: commands, claims, submitted tasks and connectors' declarations."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import chain
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import ValidationError
 
+from interrupt_bridge.event_builders import UNDELIVERED, Fields, never_started
 from interrupt_bridge.lifecycle import records
-from interrupt_bridge.lifecycle.records import Latest, Submission, encode_record, request_key
-from interrupt_bridge.store import appended
+from interrupt_bridge.lifecycle.records import (
+    Latest,
+    Request,
+    Submission,
+    Task,
+    encode_record,
+    request_key,
+)
 from interrupt_bridge.store.commit import pack
 from interrupt_bridge.store.connection import Script
 from interrupt_bridge.store.keys import claim_field
@@ -23,20 +30,12 @@ log = logging.getLogger(__name__)
 REFUSED = "refused"
 BINDING_SECONDS = 30 * 86400
 
-_ANSWER, _MARK, _SUBMIT = Script("answer"), Script("mark"), Script("submit")
-_SEND, _TAKE, _APPEND = Script("send"), Script("take"), Script("append")
-_REMEMBER = Script("remember")
-
-Delivery = Literal["sent", "unsent", "gone"]
-Fields = Mapping[str, str | bytes]
-
-
-class LeaseTaken(Exception):
-    """Another replica of the connector holds the runtime's lease."""
+_ANSWER, _SUBMIT, _SEND = Script("answer"), Script("submit"), Script("send")
+_TAKE, _REMEMBER, _DROP = Script("take"), Script("remember"), Script("drop")
 
 
 class Mailbox(Reader):
-    async def connectors(self) -> dict[str, Connector]:
+    async def connectors(self, *, quietly: bool = False) -> dict[str, Connector]:
         """The last declaration for each runtime. It is connected if `until` is after `now()`."""
         stored = await self.connection.call("HGETALL", self.keys.connectors)
         found = {}
@@ -47,9 +46,9 @@ class Mailbox(Reader):
                     found[name] = Connector.model_validate_json(text)
             except ValidationError as error:
                 # Other programs write these. One mistake must not hide the other runtimes.
-                log.warning(
-                    "the declaration of runtime %a is ignored: %a", name, first_problem(error)
-                )
+                if not quietly:
+                    problem = first_problem(error)
+                    log.warning("the declaration of runtime %a is ignored: %a", name, problem)
         return found
 
     async def answer(self, runtime: str, answer: Answer, digest: str) -> str:
@@ -58,11 +57,6 @@ class Mailbox(Reader):
         keys = k.state, k.pending, k.connectors, k.commands(runtime)
         arguments = key, claim_field(key), digest, _json(answer), CLAIM_MS
         return str((await self.connection.run(_ANSWER, keys, runtime, *arguments)).decode())
-
-    async def mark(self, runtime: str, request_id: str, news: Delivery) -> bool:
-        """Note how an answer's delivery goes. True if it had been marked as sent."""
-        field = claim_field(request_key(runtime, request_id))
-        return bool(await self.connection.run(_MARK, [self.keys.state], field, news))
 
     async def submit(
         self, runtime: str, prompt: Prompt, digest: str, text_digest: str, latest: Latest | None
@@ -99,7 +93,7 @@ class Mailbox(Reader):
     async def take(self, task_id: str, entries: Iterable[Fields]) -> bool:
         """Begin a submitted task with these events, unless it has been begun."""
         keys = self.keys.input, self.keys.submitted
-        return bool(await self.connection.run(_TAKE, keys, task_id, *_flat(entries)))
+        return bool(await self.connection.run(_TAKE, keys, task_id, *as_arguments(entries)))
 
     async def fail_undelivered(self, now: int) -> None:
         late = await self.connection.call(
@@ -107,22 +101,37 @@ class Mailbox(Reader):
         )
         for task_id in map(bytes.decode, late):
             task = await self.record(records.submission_key(task_id))
-            why = "undelivered", appended.UNDELIVERED
-            await self.take(task_id, appended.never_started(task, "failed", *why) if task else ())
+            why = "undelivered", UNDELIVERED
+            await self.take(task_id, never_started(task, "failed", *why) if task else ())
 
-    async def append(
-        self, runtime: str, holder: Connector, lease_ms: int, renewing: bool, entries: list[Fields]
-    ) -> str | None:
-        """Append under the lease, or raise `LeaseTaken`. Returns the last entry's id."""
-        declaration = holder.model_dump_json(exclude={"until"}, exclude_none=True)
-        reply = await self.connection.run(
-            _APPEND,
-            (self.keys.input, self.keys.connectors),
-            *(runtime, holder.owner, declaration, lease_ms, int(renewing), *_flat(entries)),
+    async def drop_connector(
+        self, runtime: str, owner: str, until: int | None, endings: Iterable[Fields]
+    ) -> bool:
+        """Remove a declaration and append these entries, unless its lease has changed."""
+        keys, arguments = (self.keys.input, self.keys.connectors), as_arguments(endings)
+        until_or_any = "" if until is None else until
+        return bool(
+            await self.connection.run(_DROP, keys, runtime, owner, until_or_any, *arguments)
         )
-        if reply[0] == b"taken":
-            raise LeaseTaken
-        return reply[1] and str(reply[1].decode())
+
+    async def requests(self, runtime: str, ids: Iterable[str]) -> dict[str, Request | None]:
+        names = list(ids)
+        found = await self.records([request_key(runtime, name) for name in names])
+        return dict(zip(names, found, strict=True))
+
+    async def seconds_left(self, runtime: str, request_id: str) -> float | None:
+        """Until a pending request's deadline, by Redis's clock."""
+        key, now = request_key(runtime, request_id), await self.now()
+        deadline = await self.connection.call("ZSCORE", self.keys.pending, key)
+        return None if deadline is None else (float(deadline) - now) / 1000
+
+    async def open_tasks(self, runtime: str) -> list[Task]:
+        return [
+            task
+            async for page in self.pages(self.keys.open)
+            for task in await self.records(list(map(records.task_key, page)))
+            if task and task.runtime == runtime and not task.ended
+        ]
 
     async def commands(self, runtime: str, after: str) -> list[tuple[str, bytes]]:
         """Commands that no connector has finished, with their ids. Waits a while for the first."""
@@ -145,5 +154,5 @@ def _json(command: Answer | Prompt | Cancel) -> str:
     return command.model_dump_json(exclude_none=True)
 
 
-def _flat(entries: Iterable[Fields]) -> Iterable[Any]:
+def as_arguments(entries: Iterable[Fields]) -> Iterable[Any]:
     return counted(list(chain.from_iterable(fields.items())) for fields in entries)

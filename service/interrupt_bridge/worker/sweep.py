@@ -4,6 +4,8 @@ import logging
 from contextlib import suppress
 from time import monotonic
 
+from interrupt_bridge import event_builders as build
+from interrupt_bridge.event_builders import Fields
 from interrupt_bridge.lifecycle import retention
 from interrupt_bridge.lifecycle.records import (
     SEPARATOR,
@@ -14,12 +16,13 @@ from interrupt_bridge.lifecycle.records import (
     keys_of,
 )
 from interrupt_bridge.lifecycle.sessions import ABANDONED
+from interrupt_bridge.lifecycle.states import Reason
 from interrupt_bridge.settings import WorkerSettings
-from interrupt_bridge.store import appended
 from interrupt_bridge.store.keys import position
 from interrupt_bridge.store.mailbox import Mailbox
 from interrupt_bridge.store.writer import Conflict, NotPrepared, Writer
 from interrupt_bridge.worker.cache import Cache
+from interrupt_bridge.worker.lost_runtimes import LostRuntimes
 from interrupt_bridge.worker.metrics import StreamMetrics
 from interrupt_bridge.worker.processor import SLICE_SECONDS, Processor
 
@@ -40,6 +43,7 @@ class Sweep:
     ) -> None:
         self._writer = writer
         self._mailbox = Mailbox(writer.connection, writer.stream)
+        self._lost = LostRuntimes(self._mailbox)
         self._cache = cache
         self._processor = processor
         self._metrics = metrics
@@ -58,6 +62,7 @@ class Sweep:
             now = await self._mailbox.now()
             await self._expire(now)
             await self._mailbox.fail_undelivered(now)
+            await self._lost.look(await self._mailbox.connectors(quietly=True), now)
 
     async def _prepare(self) -> None:
         lost, recreated = await self._writer.prepare(self._worker)
@@ -113,11 +118,11 @@ class Sweep:
             await self._processor.catch_up()
 
 
-def _abandon(task: Task) -> dict[str, str]:
+def _abandon(task: Task) -> Fields:
     message = "The runtime sent nothing more for this task"
-    return appended.task_ended(task.runtime, task.root, task.id, "failed", ABANDONED, message)
+    return build.task_ended(task.root, task.id, "failed", ABANDONED, message).fields(task.runtime)
 
 
-def _past_deadline(request_key: str) -> dict[str, str]:
+def _past_deadline(request_key: str) -> Fields:
     runtime, _, request_id = ids_in(request_key).partition(SEPARATOR)
-    return appended.request_expired(runtime, request_id, "deadline")
+    return build.request_expired(request_id, Reason.DEADLINE).fields(runtime)

@@ -8,9 +8,10 @@ from typing import Any
 from urllib.parse import quote
 
 import httpx
+from httpx_sse import EventSource, aconnect_sse
 
 from interrupt_bridge.errors import SettingError
-from interrupt_bridge.runtimes.base import Rejected, RuntimeFailure
+from interrupt_bridge.runtimes.base import NotSent, Rejected, RuntimeFailure
 
 # The first request for a directory loads that project.
 TIMEOUT_SECONDS = 20
@@ -55,27 +56,18 @@ class Api:
         await self._request("PATCH", path, body, {})
 
     @asynccontextmanager
-    async def events(self) -> AsyncIterator[AsyncIterator[bytes]]:
+    async def events(self) -> AsyncIterator[AsyncIterator[str]]:
         timeout = httpx.Timeout(TIMEOUT_SECONDS, read=self._heartbeat_timeout)
         with self._failures():
-            async with self._http.stream("GET", "/global/event", timeout=timeout) as response:
-                self._check(response)
-                yield self._data(response)
+            async with aconnect_sse(self._http, "GET", "/global/event", timeout=timeout) as source:
+                self._check(source.response)
+                yield self._data(source)
 
-    async def _data(self, response: httpx.Response) -> AsyncIterator[bytes]:
-        # Split on LF bytes: httpx's `aiter_lines` also splits at U+2028, inside an event.
-        line, data = bytearray(), []
+    async def _data(self, source: EventSource) -> AsyncIterator[str]:
         with self._failures():
-            async for chunk in response.aiter_bytes():
-                *ends, rest = chunk.split(b"\n")
-                for end in ends:
-                    whole, line = bytes(line + end).rstrip(b"\r"), bytearray()
-                    if whole.startswith(b"data:"):
-                        data.append(whole[5:].lstrip())
-                    elif not whole and data:
-                        yield b"\n".join(data)
-                        data = []
-                line += rest
+            async for event in source.aiter_sse():
+                if event.data:
+                    yield event.data
 
     async def _request(
         self, method: str, path: tuple[str, ...], body: object, query: dict[str, Any]
@@ -105,4 +97,8 @@ class Api:
         try:
             yield
         except httpx.HTTPError as error:
-            raise RuntimeFailure(f"{self._where}: {str(error) or type(error).__name__}") from None
+            unsent = isinstance(
+                error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout
+            )
+            failure = NotSent if unsent else RuntimeFailure
+            raise failure(f"{self._where}: {str(error) or type(error).__name__}") from None

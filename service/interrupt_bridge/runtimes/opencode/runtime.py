@@ -4,15 +4,25 @@ import json
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
+from interrupt_bridge.event_builders import NewEvent, event
 from interrupt_bridge.lifecycle.sessions import ABORT
-from interrupt_bridge.runtimes.base import Heard, Listed, Rejected, RuntimeFailure, Turn
+from interrupt_bridge.runtimes.base import (
+    Cancels,
+    Declaration,
+    LatestTurn,
+    Listed,
+    Rejected,
+    Rereadable,
+    RuntimeFailure,
+    TakesMessages,
+)
 from interrupt_bridge.runtimes.opencode import turns
 from interrupt_bridge.runtimes.opencode.api import Api
 from interrupt_bridge.runtimes.opencode.policy import MARKER, Policy, is_marked
-from interrupt_bridge.runtimes.opencode.turns import event
-from interrupt_contracts.commands import Answer, Connector, Prompt, SubagentPolicy
+from interrupt_contracts.commands import Answer, Prompt, SubagentPolicy
 from interrupt_contracts.events import PROPERTIES, InterruptType
 
 TYPES: tuple[InterruptType, ...] = ("permission", "question")
@@ -28,7 +38,7 @@ MAX_KNOWN = 10_000
 MAX_DEPTH = 100
 
 
-class OpenCode:
+class OpenCode(TakesMessages, Cancels, Rereadable):
     def __init__(self, api: Api, policy: Policy | None) -> None:
         self._api = api
         self._policy = policy
@@ -37,20 +47,18 @@ class OpenCode:
         self._deleted: set[str] = set()
         self._aborting: set[str] = set()
 
-    async def declare(self, owner: str) -> Connector:
+    async def declare(self) -> Declaration:
         paths = await self._api.get("path")
         if not isinstance(paths, dict):
             raise RuntimeFailure("that URL does not lead to an OpenCode server")
-        return Connector(
-            owner=owner,
+        return Declaration(
             provider="opencode",
-            commands=["answer", "prompt", "cancel"],
             directory=paths.get("directory"),
             subagent_policy=await self._policy.describe() if self._policy else SubagentPolicy(),
         )
 
     @asynccontextmanager
-    async def events(self) -> AsyncIterator[AsyncIterator[Heard]]:
+    async def events(self) -> AsyncIterator[AsyncIterator[NewEvent]]:
         self._linked.clear()
         self._aborting.clear()
         if self._policy:
@@ -59,7 +67,7 @@ class OpenCode:
             await anext(stream, None)  # `server.connected`: from here on, nothing is missed.
             yield self._hear(stream)
 
-    async def _hear(self, stream: AsyncIterator[bytes]) -> AsyncIterator[Heard]:
+    async def _hear(self, stream: AsyncIterator[str]) -> AsyncIterator[NewEvent]:
         async for raw in stream:
             try:
                 envelope = json.loads(raw)
@@ -67,13 +75,13 @@ class OpenCode:
                 session = body.get("sessionID")
                 idle = kind == "session.status" and body["status"]["type"] == "idle"
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-                yield Heard(raw)  # The worker keeps it as a dead letter.
+                yield NewEvent(raw)  # The worker keeps it as a dead letter.
                 continue
             if kind in NOT_EVENTS:
                 continue
             if session and kind in PROPERTIES:
-                for heard in await self.ancestry(session):
-                    yield heard
+                for link in await self._ancestry(session):
+                    yield link
             if kind == "session.deleted":
                 self._deleted.add(session)
             if kind == "session.status" and not idle and session in self._deleted:
@@ -83,12 +91,23 @@ class OpenCode:
             if idle and session in self._aborting:
                 # Between two steps of a turn, OpenCode reports an abort as a plain idle.
                 self._aborting.discard(session)
-                yield Heard(event("session.error", sessionID=session, error={"name": ABORT}))
-            asks = body.get("id") if kind.endswith(".asked") else None
-            directory = envelope.get("directory") if session else None
-            yield Heard(raw, directory, asks, idle or kind in ENDINGS, kind in RECHECKS)
+                yield replace(
+                    event("session.error", sessionID=session, error={"name": ABORT}), closes=True
+                )
+            yield NewEvent(
+                raw,
+                directory=envelope.get("directory") if session else None,
+                asks=body.get("id") if kind.endswith(".asked") else None,
+                resolves=body.get("requestID"),
+                closes=idle or kind in ENDINGS,
+                recheck=kind in RECHECKS,
+            )
 
-    async def ancestry(self, session_id: str) -> list[Heard]:
+    async def missed_ask(self, request: Listed) -> list[NewEvent]:
+        return [*await self._ancestry(request.session_id), request.ask]
+
+    async def _ancestry(self, session_id: str) -> list[NewEvent]:
+        """Events that link the session to its root, unless they have been given already."""
         if len(self._linked) > MAX_KNOWN:
             self._linked.clear()
             self._deleted.clear()
@@ -100,7 +119,7 @@ class OpenCode:
             line.append(info or {"id": current})
             current = line[-1].get("parentID")
         self._linked |= {info["id"]: is_marked(info) for info in line}
-        return [Heard(event("session.updated", info=info)) for info in reversed(line)]
+        return [event("session.updated", info=info) for info in reversed(line)]
 
     async def directories(self) -> set[str]:
         since = int(time.time() * 1000) - RECENT_MS
@@ -120,7 +139,7 @@ class OpenCode:
                     session, stale = each["sessionID"], await self._is_stale(each, requests is v1)
                     # Rejected, a deleted session's turn wakes, calls the model and asks again.
                     dismissible = stale and bool(await self._api.get("session", session))
-                    ask = event(name, **each)
+                    ask = replace(event(name, **each), directory=directory)
                     found.append(
                         Listed(each["id"], kind, session, directory, stale, dismissible, ask)
                     )
@@ -145,7 +164,7 @@ class OpenCode:
     async def _v2(self) -> set[str]:
         return set((await self._api.get("api", "session", "active") or {}).get("data", ()))
 
-    async def turn(self, session_id: str) -> Turn:
+    async def latest_turn(self, session_id: str) -> LatestTurn:
         messages = await self._api.get("session", session_id, "message", limit=20)
         if messages is None:
             return turns.DELETED
@@ -166,26 +185,26 @@ class OpenCode:
             or await self._api.post("api", "session", answer.session_id, *path, body=body)
         )
 
-    async def session_for(self, prompt: Prompt, session_id: str | None) -> str:
+    async def session_for(self, message: Prompt, session_id: str | None) -> str:
         if session_id and (session := await self._api.get("session", session_id)):
             if session_id in await self.running(session["directory"]):
                 raise RuntimeFailure("the session is in a turn that was begun elsewhere")
             return session_id
         body = {"metadata": {MARKER: True}} if self._policy else {}
-        session = await self._api.post("session", body=body, directory=prompt.directory)
+        session = await self._api.post("session", body=body, directory=message.directory)
         if not session:
             raise RuntimeFailure("OpenCode could not create a session")
         return str(session["id"])
 
-    async def prompt(self, session_id: str, prompt: Prompt) -> None:
+    async def send(self, session_id: str, message: Prompt) -> None:
         self._aborting.discard(session_id)
-        body: dict[str, Any] = {"parts": [{"type": "text", "text": prompt.text}]}
+        body: dict[str, Any] = {"parts": [{"type": "text", "text": message.text}]}
         session = await self._api.get("session", session_id) or {}
         # Left out, the agent would be the default one, which may be allowed more.
         if agent := session.get("agent"):
             body["agent"] = agent
         if self._policy and is_marked(session):
-            body["agent"] = await self._policy.before_turn(session, prompt.task_id)
+            body["agent"] = await self._policy.before_turn(session, message.task_id)
         if not await self._api.post("session", session_id, "prompt_async", body=body):
             raise RuntimeFailure("OpenCode no longer has the session")
 

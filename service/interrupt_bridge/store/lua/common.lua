@@ -42,10 +42,19 @@ local function append_all(stream, at)
   return id
 end
 
+-- A runtime's last declaration. Other programs write these, so a broken one counts as none, and
+-- one without a lease as offline.
+local function declaration_of(connectors, runtime)
+  local parsed, connector = pcall(cjson.decode, redis.call('HGET', connectors, runtime) or '')
+  if not parsed or type(connector) ~= 'table' then return nil end
+  connector['until'] = tonumber(connector['until']) or 0
+  if type(connector.commands) ~= 'table' then connector.commands = {} end
+  return connector
+end
+
 -- The declaration of the connector that holds a runtime's lease, if one does.
 local function lease_holder(connectors, runtime, now)
-  local stored = redis.call('HGET', connectors, runtime)
-  local connector = stored and cjson.decode(stored)
+  local connector = declaration_of(connectors, runtime)
   return connector and connector['until'] > now and connector
 end
 

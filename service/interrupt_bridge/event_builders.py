@@ -1,0 +1,150 @@
+"""Typed builders of the events in docs/contract.md, so that no connector writes their JSON."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from secrets import token_hex
+from typing import Any
+
+from interrupt_bridge.lifecycle.records import Submission
+from interrupt_bridge.lifecycle.states import Reason, TaskState
+from interrupt_contracts.commands import Answer
+from interrupt_contracts.events import Question, Reply, TerminalState
+
+UNDELIVERED = "The prompt never reached the runtime"
+LOST = "The agent's process is gone"
+
+Fields = dict[str, str]
+
+
+@dataclass(frozen=True)
+class NewEvent:
+    """An event on its way to the stream, and what a connector must know about it."""
+
+    json: str
+    directory: str | None = None
+    task_id: str | None = None
+    context_id: str | None = None
+    asks: str | None = None
+    """The request that it opens."""
+    resolves: str | None = None
+    """The request that it says was answered."""
+    closes: bool = False
+    """It may end a turn or expire a prompt, so it must be applied before any approval."""
+    recheck: bool = False
+    """The runtime's state may have changed in a way that no event will tell."""
+
+    def fields(self, runtime: str, provider: str | None = None) -> Fields:
+        """The stream entry that carries it."""
+        ids = {"task_id": self.task_id, "context_id": self.context_id}
+        more = {"directory": self.directory, "provider": provider, **ids}
+        return {"event": self.json, "runtime": runtime} | {k: v for k, v in more.items() if v}
+
+
+@dataclass(frozen=True)
+class Permission:
+    """What an agent wants leave to do."""
+
+    name: str
+    command: str | None = None
+    patterns: Sequence[str] = ()
+    always: Sequence[str] = ()
+    diff: str | None = None
+    input: Mapping[str, Any] | None = None
+
+
+Ask = Permission | Sequence[Question]
+
+
+def event(kind: str, **properties: Any) -> NewEvent:
+    """Any event. A property that is None is left out."""
+    # With an id, an append whose reply was lost can be repeated.
+    whole = {"id": token_hex(12), "type": kind, "properties": _given(**properties)}
+    return NewEvent(json.dumps(whole))
+
+
+def asked(request_id: str, session_id: str, ask: Ask, expires_in: float | None = None) -> NewEvent:
+    common = {"id": request_id, "sessionID": session_id, "expiresIn": expires_in}
+    if isinstance(ask, Permission):
+        built = event(
+            "permission.asked",
+            **common,
+            permission=ask.name,
+            patterns=list(ask.patterns),
+            always=list(ask.always),
+            metadata=_given(command=ask.command, diff=ask.diff),
+            input=None if ask.input is None else dict(ask.input),
+        )
+    else:
+        questions = [question.model_dump(exclude_none=True) for question in ask]
+        built = event("question.asked", **common, questions=questions)
+    return replace(built, asks=request_id)
+
+
+def permission_replied(request_id: str, reply: Reply | None, by: str | None = None) -> NewEvent:
+    built = event("permission.replied", requestID=request_id, reply=reply, answeredBy=by)
+    return replace(built, resolves=request_id)
+
+
+def question_replied(
+    request_id: str, answers: list[list[str]] | None, by: str | None = None
+) -> NewEvent:
+    """With no answers, the question was rejected."""
+    kind = "question.rejected" if answers is None else "question.replied"
+    built = event(kind, requestID=request_id, answers=answers, answeredBy=by)
+    return replace(built, resolves=request_id)
+
+
+def answered(answer: Answer) -> NewEvent:
+    if answer.type == "permission":
+        return permission_replied(answer.request_id, answer.reply, answer.answered_by)
+    return question_replied(answer.request_id, answer.answers, answer.answered_by)
+
+
+def request_expired(request_id: str, reason: str) -> NewEvent:
+    return replace(event("request.expired", requestID=request_id, reason=reason), closes=True)
+
+
+def session_updated(
+    session_id: str,
+    *,
+    title: str | None = None,
+    directory: str | None = None,
+    parent_id: str | None = None,
+) -> NewEvent:
+    info = _given(id=session_id, title=title, directory=directory, parentID=parent_id)
+    return event("session.updated", sessionID=session_id, info=info)
+
+
+def session_busy(session_id: str) -> NewEvent:
+    return event("session.status", sessionID=session_id, status={"type": "busy"})
+
+
+def task_started(session_id: str, task_id: str, context_id: str) -> NewEvent:
+    built = event("task.started", sessionID=session_id)
+    return replace(built, task_id=task_id, context_id=context_id)
+
+
+def task_ended(
+    session_id: str, task_id: str, state: TerminalState, reason: str, message: str | None = None
+) -> NewEvent:
+    ended = {"taskID": task_id, "state": state, "reason": reason, "message": message}
+    return replace(event("task.ended", sessionID=session_id, **ended), closes=True)
+
+
+def task_lost(session_id: str, task_id: str) -> NewEvent:
+    """The process that held this task's prompts has died."""
+    return task_ended(session_id, task_id, TaskState.FAILED, Reason.RUNTIME_LOST, LOST)
+
+
+def never_started(
+    task: Submission, state: TerminalState, reason: str, message: str | None = None
+) -> list[Fields]:
+    """The entries of a task that reached no runtime. It has no session, so its id stands in."""
+    started = task_started(task.id, task.id, task.context)
+    ended = task_ended(task.id, task.id, state, reason, message)
+    return [started.fields(task.runtime), ended.fields(task.runtime)]
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,94 @@
+"""Takes an answer to the runtime: at most once, and never for a prompt that is over."""
+
+import logging
+from collections.abc import Collection
+from secrets import token_hex
+
+from interrupt_bridge import event_builders as build
+from interrupt_bridge.errors import RedisUnavailable
+from interrupt_bridge.jobs import Backoff
+from interrupt_bridge.lifecycle.states import RequestPhase, Resolution
+from interrupt_bridge.runtimes.appender import Appender
+from interrupt_bridge.runtimes.base import NotSent, Rereadable, Runtime, RuntimeFailure
+from interrupt_bridge.store import leases
+from interrupt_contracts.commands import Answer
+
+log = logging.getLogger(__name__)
+
+
+class Delivery:
+    def __init__(
+        self, answer: Answer, runtime: Runtime, appender: Appender, canceling: Collection[str]
+    ) -> None:
+        self._answer = answer
+        self._runtime = runtime
+        self._appender = appender
+        self._canceling = canceling
+        self._attempt = token_hex(4)
+
+    async def run(self) -> str:
+        """Return the outcome. It raises only if nothing has left, and may then be run again."""
+        while True:
+            closings = self._appender.closings
+            allowed = await self._allowed()
+            if allowed is None:
+                return "unconfirmed" if await self._mark("refused") == "sent" else "refused"
+            match await self._mark("sending"):
+                case "unclaimed":
+                    return "refused"
+                case "sent":
+                    return "unconfirmed"
+                case "lapsed":
+                    raise RedisUnavailable("the lease has run out")
+            # Anything that was heard meanwhile may have ended the prompt.
+            if closings == self._appender.closings:
+                return await self._hand_over(allowed)
+
+    async def _allowed(self) -> Answer | None:
+        """The answer as it may be delivered, once the worker has applied all that was heard."""
+        answer = self._answer
+        stale = {answer.request_id: False}
+        if isinstance(self._runtime, Rereadable):
+            # The runtime may have sent an abort that has yet to arrive.
+            listed = await self._runtime.listed(answer.directory, answer.session_id)
+            stale = {each.id: each.stale for each in listed if each.type == answer.type}
+            if stale.get(answer.request_id, True):
+                return None
+        await self._appender.applied()
+        known = await self._appender.mailbox.requests(self._appender.runtime, stale)
+        request = known[answer.request_id]
+        if not request or request.phase != RequestPhase.PENDING or request.task in self._canceling:
+            return None
+        expired = (each and each.resolution == Resolution.EXPIRED for each in known.values())
+        if answer.reply == "always" and (any(stale.values()) or any(expired)):
+            # `always` would also approve the session's requests that are over.
+            return answer.model_copy(update={"reply": "once"})
+        return answer
+
+    async def _hand_over(self, answer: Answer) -> str:
+        with self._appender.delivering() as put_first:
+            try:
+                taken = await self._runtime.answer(answer)
+            except NotSent:
+                raise
+            except RuntimeFailure as error:
+                about = {"request": answer.request_id, "cause": str(error)}
+                log.warning("an answer may not have arrived, and is not sent again", extra=about)
+                return "unconfirmed"
+            try:
+                await self._mark_in_the_end("taken" if taken else "refused")
+            finally:
+                if taken:
+                    put_first(build.answered(answer))
+        return "done" if taken else "refused"
+
+    async def _mark(self, news: leases.Delivery) -> str:
+        return await self._appender.lease.mark(self._answer.request_id, news, self._attempt)
+
+    async def _mark_in_the_end(self, news: leases.Delivery) -> str:
+        backoff = Backoff()
+        while True:
+            try:
+                return await self._mark(news)
+            except RedisUnavailable:
+                await backoff.wait()

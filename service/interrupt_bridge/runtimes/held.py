@@ -1,0 +1,197 @@
+"""The turns and prompts of an agent that live only in this process.
+
+An agent's connector opens a turn, asks in it, and awaits the decision. None of that needs Redis
+or a lease: while there is none, events are dropped, and `held_reconciler` asks again later.
+"""
+
+import asyncio
+from base64 import b32encode
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from secrets import token_bytes
+
+from interrupt_bridge import event_builders as build
+from interrupt_bridge.errors import SettingError
+from interrupt_bridge.event_builders import Ask, NewEvent, Permission
+from interrupt_bridge.lifecycle.states import Reason, TaskState
+from interrupt_bridge.runtimes.base import Declaration, Runtime
+from interrupt_bridge.store.dead_letters import MAX_ENTRY_BYTES
+from interrupt_contracts.commands import Answer
+from interrupt_contracts.events import Reply, TerminalState
+
+ROOM_BYTES = 8192
+"""For an entry's ids and directory."""
+UNSEEN_SECONDS = 86400.0
+"""The deadline of a prompt that has none of its own, until the worker gives it one."""
+
+
+def new_id(prefix: str) -> str:
+    """Fifty random bits: never the same twice, and short enough to type."""
+    return f"{prefix}_{b32encode(token_bytes(7)).decode()[:10].lower()}"
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How a prompt ended. It is true only if a person approved it, or answered its question."""
+
+    reply: Reply | None = None
+    answers: list[list[str]] | None = None
+    """For each question, the labels chosen or the person's own words."""
+    message: str | None = None
+    answered_by: str | None = None
+    expired: bool = False
+    """Nobody decided: the deadline passed, or the turn ended first."""
+
+    @property
+    def approved(self) -> bool:
+        return self.reply in ("once", "always") or self.answers is not None
+
+    def __bool__(self) -> bool:
+        return self.approved
+
+
+@dataclass(eq=False)
+class HeldTurn:
+    session_id: str
+    task_id: str
+    title: str | None = None
+    directory: str | None = None
+
+    def own(self, event: NewEvent) -> NewEvent:
+        """The event as part of this task. If that was given up for lost, it opens another."""
+        return replace(event, task_id=self.task_id, directory=self.directory)
+
+
+@dataclass(eq=False)
+class HeldPrompt:
+    id: str
+    turn: HeldTurn
+    ask: Ask
+    deadline: float | None
+    """Its own, by the event loop's clock."""
+    decision: asyncio.Future[Decision] = field(default_factory=asyncio.Future)
+    timer: asyncio.TimerHandle | None = None
+    shown_as: str | None = None
+    """The runtime name under which it was last asked."""
+
+
+class HeldPrompts(Runtime):
+    def __init__(self, provider: str) -> None:
+        self.provider = provider
+        self.name: str | None = None
+        """The runtime name of the lease, while there is one."""
+        self.turns: dict[str, HeldTurn] = {}
+        """The open ones, by task id."""
+        self.waiting: dict[str, HeldPrompt] = {}
+        self._events: asyncio.Queue[NewEvent] = asyncio.Queue()
+
+    # What the shared connector calls.
+
+    async def declare(self) -> Declaration:
+        return Declaration(self.provider)
+
+    @asynccontextmanager
+    async def events(self) -> AsyncIterator[AsyncIterator[NewEvent]]:
+        self._events = asyncio.Queue()
+
+        async def each() -> AsyncIterator[NewEvent]:
+            while True:
+                yield await self._events.get()
+
+        try:
+            yield each()
+        finally:
+            self.name = None
+
+    async def answer(self, answer: Answer) -> bool:
+        prompt = self.waiting.get(answer.request_id)
+        if prompt:
+            said = answer.reply, answer.answers, answer.message, answer.answered_by
+            self.decide(prompt, Decision(*said))
+        return prompt is not None
+
+    @property
+    def unsent(self) -> int:
+        return self._events.qsize()
+
+    # What an agent's connector calls.
+
+    def emit(self, event: NewEvent) -> None:
+        if self.name is not None:
+            self._events.put_nowait(event)
+
+    def open_turn(self, turn: HeldTurn) -> None:
+        self.turns[turn.task_id] = turn
+        self._introduce(turn)
+        self.emit(turn.own(build.session_busy(turn.session_id)))
+
+    def end_turn(self, turn: HeldTurn, state: TerminalState, message: str | None = None) -> None:
+        """End the task. Its prompts expire with it."""
+        if self.turns.pop(turn.task_id, None):
+            for prompt in [each for each in self.waiting.values() if each.turn is turn]:
+                self.decide(prompt, Decision(expired=True))
+            reason = Reason.CANCELED if state == TaskState.CANCELED else Reason.TURN_ENDED
+            self.emit(build.task_ended(turn.session_id, turn.task_id, state, reason, message))
+
+    def ask(self, turn: HeldTurn, ask: Ask, expires_in: float | None = None) -> HeldPrompt:
+        """Raises `SettingError` for an ask that the worker could not use."""
+        if len(build.asked("", turn.session_id, ask).json) > MAX_ENTRY_BYTES - ROOM_BYTES:
+            raise SettingError("a prompt may be 8 MiB at most")
+        now = asyncio.get_running_loop().time()
+        deadline = None if expires_in is None else now + expires_in
+        prompt = HeldPrompt(_request_id(ask), turn, ask, deadline)
+        if turn.task_id not in self.turns:
+            prompt.decision.set_result(Decision(expired=True))
+            return prompt
+        self.waiting[prompt.id] = prompt
+        self.expire_in(prompt, UNSEEN_SECONDS)
+        self._show(prompt)
+        return prompt
+
+    def withdraw(self, prompt: HeldPrompt, reason: str = Reason.CANCELED) -> None:
+        if self.decide(prompt, Decision(expired=True)):
+            self.emit(build.request_expired(prompt.id, reason))
+
+    def decide(self, prompt: HeldPrompt, decision: Decision) -> bool:
+        """The one way out of `waiting`. False if the prompt had been decided."""
+        if self.waiting.pop(prompt.id, None) is None:
+            return False
+        if prompt.timer:
+            prompt.timer.cancel()
+        prompt.decision.set_result(decision)
+        return True
+
+    # What the reconciler calls.
+
+    def expire_in(self, prompt: HeldPrompt, seconds: float) -> None:
+        """The deadline is kept here too, so that it holds without a worker or Redis."""
+        loop = asyncio.get_running_loop()
+        if prompt.timer:
+            prompt.timer.cancel()
+        when = loop.time() + seconds
+        when = when if prompt.deadline is None else min(when, prompt.deadline)
+        prompt.timer = loop.call_at(when, self.withdraw, prompt, Reason.DEADLINE)
+
+    def ask_again(self, prompt: HeldPrompt, *, new_request: bool) -> None:
+        if new_request:
+            del self.waiting[prompt.id]
+            prompt.id = _request_id(prompt.ask)
+            self.waiting[prompt.id] = prompt
+        self._introduce(prompt.turn)
+        self._show(prompt)
+
+    def _introduce(self, turn: HeldTurn) -> None:
+        about = {"title": turn.title, "directory": turn.directory}
+        self.emit(build.session_updated(turn.session_id, **about))
+
+    def _show(self, prompt: HeldPrompt) -> None:
+        turn, left = prompt.turn, None
+        if prompt.deadline is not None:
+            left = max(round(prompt.deadline - asyncio.get_running_loop().time(), 3), 0.001)
+        prompt.shown_as = self.name
+        self.emit(turn.own(build.asked(prompt.id, turn.session_id, prompt.ask, left)))
+
+
+def _request_id(ask: Ask) -> str:
+    return new_id("per" if isinstance(ask, Permission) else "que")
