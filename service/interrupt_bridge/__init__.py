@@ -1,9 +1,29 @@
 """Shows each prompt of a coding agent once, and resolves it once.
 
-The public names are `Client`, and those in `interrupt_bridge.errors`, `interrupt_bridge.subagents`
-and `interrupt_contracts`. Every other module is internal.
+The public names are those below, and those in `interrupt_bridge.errors`,
+`interrupt_bridge.subagents` and `interrupt_contracts`. Every other module is internal.
 """
 
-from interrupt_bridge.client.interrupts import Client
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["Client"]
+if TYPE_CHECKING:
+    from interrupt_bridge.agent import Agent, Turn
+    from interrupt_bridge.client.interrupts import Client
+    from interrupt_bridge.runtimes.held import Decision
+
+__all__ = ["Agent", "Client", "Decision", "Turn"]
+
+_MODULES = {
+    "Agent": "agent",
+    "Turn": "agent",
+    "Decision": "runtimes.held",
+    "Client": "client.interrupts",
+}
+
+
+def __getattr__(name: str) -> object:
+    # On first use, so that a program loads only the part that it needs.
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

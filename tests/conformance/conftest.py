@@ -1,0 +1,46 @@
+from contextlib import closing
+
+import pytest
+
+from tests.conformance.opencode import OpenCodeSubject
+from tests.conformance.own_agent import OwnAgent
+from tests.conformance.subject import SHORT_LEASE, SOON_LOST
+from tests.support.rig import Rig
+
+# A new connector joins the suite here.
+SUBJECTS = [
+    pytest.param(OwnAgent, id="Agent"),
+    pytest.param(OpenCodeSubject, id="OpenCode", marks=pytest.mark.live),
+]
+
+
+@pytest.fixture
+def server(start_redis):
+    return start_redis("appendonly yes", "appendfsync always")
+
+
+@pytest.fixture
+def rig(server, request):
+    with Rig(server.url) as rig:
+        if request.node.get_closest_marker("short_lease"):
+            rig.env |= SHORT_LEASE | SOON_LOST
+        yield rig
+
+
+@pytest.fixture(params=SUBJECTS)
+def subject(request, rig, tmp_path):
+    (directory := tmp_path / "agent").mkdir()
+    with closing(request.param(rig, directory)) as subject:
+        subject.start()
+        yield subject
+
+
+@pytest.fixture
+def worker(rig):
+    return rig.worker()
+
+
+@pytest.fixture
+async def bridge(rig):
+    async with rig.client() as bridge:
+        yield bridge
