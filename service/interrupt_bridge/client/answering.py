@@ -9,6 +9,7 @@ from time import monotonic
 
 from interrupt_bridge import errors
 from interrupt_bridge.lifecycle.records import Request, decode_record, request_key, session_key
+from interrupt_bridge.lifecycle.states import RequestPhase, Resolution
 from interrupt_bridge.store.keys import asked_field, claim_field
 from interrupt_bridge.store.mailbox import REFUSED, Mailbox
 from interrupt_contracts.commands import Answer
@@ -67,7 +68,7 @@ async def deliver(found: Found, answer: Answer, timeout: float) -> None:
         latest = await _read(found.mailbox, found.runtime, found.id)
         if latest is None:
             raise errors.UnknownRequest(f"{found.id!r} has been forgotten")
-        if latest.request.phase == "closed":
+        if latest.request.phase == RequestPhase.CLOSED:
             return _judge(latest, answer, latest.claimant == digest)
         if latest.claimant == REFUSED:
             raise errors.RequestExpired(f"the runtime no longer waits for {found.id!r}")
@@ -82,7 +83,7 @@ async def _read(mailbox: Mailbox, runtime: str, request_id: str) -> Found | None
     key = request_key(runtime, request_id)
     stored, asked, claim = await mailbox.fields([key, asked_field(key), claim_field(key)])
     request = stored and decode_record(key, stored)
-    if not isinstance(request, Request) or request.phase == "early":
+    if not isinstance(request, Request) or request.phase == RequestPhase.EARLY:
         return None
     update = LogEntry.model_validate_json(asked).status_update if asked else None
     _, claimant, *marks = claim.decode().split() if claim else (None, None)
@@ -112,17 +113,21 @@ def _judge(closed: Found, answer: Answer, ours: bool) -> None:
         # The connector sends `once` for `always` if that would also approve an expired prompt.
         same = detail == answer.reply or (ours and (answer.reply, detail) == ("always", "once"))
     else:
-        same = resolution == "rejected" if answer.reply else resolution == "replied" and ours
-    if resolution == "expired" and ours and closed.sent:
+        same = (
+            resolution == Resolution.REJECTED
+            if answer.reply
+            else resolution == Resolution.REPLIED and ours
+        )
+    if resolution == Resolution.EXPIRED and ours and closed.sent:
         raise errors.AnswerUnconfirmed(
             f"the answer to {closed.id!r} was sent as the connection broke, and may have been taken"
         )
-    if resolution == "expired" or not same:
+    if resolution == Resolution.EXPIRED or not same:
         raise why_closed(closed)
 
 
 def why_closed(closed: Found) -> errors.AnswerError:
     resolution, detail = closed.request.resolution, closed.request.detail
-    if resolution == "expired":
+    if resolution == Resolution.EXPIRED:
         return errors.RequestExpired(f"{closed.id!r} has expired ({detail})")
     return errors.AlreadyAnswered(f"{closed.id!r} has been answered: {detail or resolution}")

@@ -8,10 +8,9 @@ import msgspec
 from interrupt_bridge.lifecycle import records, wire
 from interrupt_bridge.lifecycle.artifacts import merge
 from interrupt_bridge.lifecycle.records import Piece, Submission, Task, decode_record
+from interrupt_bridge.lifecycle.states import TaskState
 from interrupt_bridge.store.keys import asked_field, position
 from interrupt_bridge.store.reader import Reader
-
-SUBMITTED = "submitted"
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,9 @@ def is_visible(task: Task | None) -> bool:
 def not_begun(submission: Submission) -> Task:
     """A stand-in for a task that no connector has taken yet, and so has no record."""
     at, task_id, runtime = submission.at, submission.id, submission.runtime
-    return Task(at, task_id, task_id, runtime, "", "", submission.context, {}, SUBMITTED, at)
+    return Task(
+        at, task_id, task_id, runtime, "", "", submission.context, {}, TaskState.SUBMITTED, at
+    )
 
 
 async def read(reader: Reader, task_id: str, *, output: bool = True) -> Snapshot | None:

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from interrupt_bridge.client import snapshots
 from interrupt_bridge.client.following import follow
 from interrupt_bridge.client.interrupts import Client
-from interrupt_bridge.client.snapshots import SUBMITTED, Snapshot
+from interrupt_bridge.client.snapshots import Snapshot
 from interrupt_bridge.errors import AmbiguousId, RuntimeOffline
 from interrupt_bridge.event_builders import never_started
 from interrupt_bridge.lifecycle import records
 from interrupt_bridge.lifecycle.records import Latest, Session, Submission, Task
+from interrupt_bridge.lifecycle.states import TaskState
 from interrupt_bridge.store.mailbox import Mailbox
 from interrupt_contracts.commands import Cancel, Connector, Prompt
 
@@ -116,7 +117,7 @@ class TaskClient(Client):
         mailbox, task = self._mailboxes[snapshot.stream], snapshot.task
         submission = Submission(task.at, task.id, task.runtime, task.context)
         events = never_started(submission, "canceled", "canceled")
-        withdrawn = task.state == SUBMITTED and await mailbox.take(task.id, events)
+        withdrawn = task.state == TaskState.SUBMITTED and await mailbox.take(task.id, events)
         if not withdrawn and not await mailbox.cancel(task.runtime, Cancel(task_id=task.id)):
             raise RuntimeOffline(f"no connector that can cancel is connected to {task.runtime!r}")
         with suppress(TimeoutError):

@@ -6,7 +6,6 @@ from interrupt_bridge.lifecycle.loaded_state import State
 from interrupt_bridge.lifecycle.states import Reason, SessionPhase, Suppressed, TaskStage, TaskState
 
 ABORT = "MessageAbortedError"
-ABANDONED = Reason.ABANDONED
 MAX_ERROR = 2000
 MAX_TITLE = 200
 

@@ -12,6 +12,7 @@ from interrupt_bridge import event_builders as build
 from interrupt_bridge.errors import BridgeError, RedisUnavailable
 from interrupt_bridge.jobs import Backoff
 from interrupt_bridge.lifecycle.records import Submission, Task, task_key
+from interrupt_bridge.lifecycle.states import TaskStage
 from interrupt_bridge.runtimes.appender import Appender
 from interrupt_bridge.runtimes.base import Cancels, Runtime, RuntimeFailure, TakesMessages
 from interrupt_bridge.runtimes.delivery import Delivery
@@ -135,7 +136,9 @@ class Executor:
         with _among(self.canceling, cancel.task_id):
             await self._appender.applied()
             # An abort that overtakes its message would stop nothing.
-            task = await self._task(cancel.task_id, START_SECONDS, lambda t: not t.starting)
+            task = await self._task(
+                cancel.task_id, START_SECONDS, lambda t: t.stage != TaskStage.STARTING
+            )
             if task is None or task.ended:
                 return "refused"
             if await runtime.cancel(task.root):

@@ -14,9 +14,9 @@ from secrets import token_bytes
 from interrupt_bridge import event_builders as build
 from interrupt_bridge.errors import SettingError
 from interrupt_bridge.event_builders import Ask, NewEvent, Permission
+from interrupt_bridge.lifecycle.event import MAX_ENTRY_BYTES
 from interrupt_bridge.lifecycle.states import Reason, TaskState
 from interrupt_bridge.runtimes.base import Declaration, Runtime
-from interrupt_bridge.store.dead_letters import MAX_ENTRY_BYTES
 from interrupt_contracts.commands import Answer
 from interrupt_contracts.events import Reply, TerminalState
 

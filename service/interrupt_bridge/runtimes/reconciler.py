@@ -15,7 +15,7 @@ from interrupt_bridge import event_builders as build
 from interrupt_bridge.errors import RedisUnavailable
 from interrupt_bridge.event_builders import NewEvent
 from interrupt_bridge.lifecycle.records import Request, Session, Task, session_key
-from interrupt_bridge.lifecycle.states import Reason, RequestPhase, Resolution
+from interrupt_bridge.lifecycle.states import Reason, RequestPhase, Resolution, TaskStage
 from interrupt_bridge.runtimes.appender import Appender
 from interrupt_bridge.runtimes.base import (
     Listed,
@@ -157,10 +157,10 @@ class Reconciler:
             return found
         turn = await self._runtime.latest_turn(task.root)
         state, message = turn.state, turn.message
-        if task.error and not task.saw_busy:
+        if task.error and task.stage != TaskStage.RUNNING:
             # The runtime refused the prompt, so its latest turn is an earlier one.
             state, message = "failed", task.error
-        elif task.starting and turn.began < task.state_at:
+        elif task.stage == TaskStage.STARTING and turn.began < task.state_at:
             # That is the turn before: the prompt has not arrived, so far.
             if active or now - task.state_at < STARTING_MS:
                 return found

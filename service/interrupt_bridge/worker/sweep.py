@@ -15,8 +15,7 @@ from interrupt_bridge.lifecycle.records import (
     ids_in,
     keys_of,
 )
-from interrupt_bridge.lifecycle.sessions import ABANDONED
-from interrupt_bridge.lifecycle.states import Reason
+from interrupt_bridge.lifecycle.states import Reason, TaskState
 from interrupt_bridge.settings import WorkerSettings
 from interrupt_bridge.store.keys import position
 from interrupt_bridge.store.mailbox import Mailbox
@@ -120,7 +119,8 @@ class Sweep:
 
 def _abandon(task: Task) -> Fields:
     message = "The runtime sent nothing more for this task"
-    return build.task_ended(task.root, task.id, "failed", ABANDONED, message).fields(task.runtime)
+    ended = build.task_ended(task.root, task.id, TaskState.FAILED, Reason.ABANDONED, message)
+    return ended.fields(task.runtime)
 
 
 def _past_deadline(request_key: str) -> Fields:

@@ -7,9 +7,10 @@ from uuid import uuid4
 from a2a import types
 from google.protobuf.json_format import ParseDict
 
-from interrupt_bridge.client.snapshots import SUBMITTED, Snapshot
+from interrupt_bridge.client.snapshots import Snapshot
 from interrupt_bridge.lifecycle import wire
 from interrupt_bridge.lifecycle.records import Piece
+from interrupt_bridge.lifecycle.states import TaskState
 
 Json = dict[str, Any]
 Update = types.TaskStatusUpdateEvent | types.TaskArtifactUpdateEvent
@@ -33,7 +34,7 @@ def task(snapshot: Snapshot) -> types.Task:
         "artifacts": [wire.artifact(piece) for piece in snapshot.output],
         "metadata": metadata,
     }
-    if record.state != SUBMITTED:
+    if record.state != TaskState.SUBMITTED:
         metadata["shared"] = {"session": {"id": record.root, "provider": record.provider}}
     if interrupts := list(map(interrupt_of, snapshot.asked)):
         metadata["shared"] |= {"interrupt": interrupts[0], "interrupts": interrupts}
