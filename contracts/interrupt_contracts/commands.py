@@ -68,6 +68,7 @@ class Connector(BaseModel):
     commands: list[str] = Field(description="The kinds of command that it carries out.")
     directory: str | None = Field(None, description="Where a prompt with no directory runs.")
     subagent_policy: SubagentPolicy = SubagentPolicy()
+    problems: list[str] = Field([], description="What it cannot do just now, for `status`.")
     holds_prompts: bool = Field(
         False,
         description="Its prompts die with its process. Some seconds after its lease has ended, the"

@@ -9,7 +9,7 @@ import click
 
 from interrupt_bridge import Client
 from interrupt_bridge.cli.options import client, with_settings
-from interrupt_bridge.cli.output import say, subject
+from interrupt_bridge.cli.output import print_prompt, say
 from interrupt_bridge.errors import SettingError
 from interrupt_bridge.jobs import in_thread
 from interrupt_bridge.settings import RedisSettings
@@ -80,13 +80,7 @@ async def _details(bridge: Client, request_id: str, runtime: str | None) -> Deta
 def _ask(details: Details) -> tuple[Reply | None, list[list[str]] | None]:
     if details.questions is not None:
         return None, [_choose(question) for question in details.questions]
-    say((subject(details), "yellow"))
-    for line in (details.diff or "").split("\n") if details.diff else ():
-        say((line.expandtabs(), {"+": "green", "-": "red"}.get(line[:1], "")))
-    if details.diff_truncated:
-        say(("The diff goes on beyond what is shown.", "bold"))
-    if details.always:
-        say((f"`always` allows: {', '.join(details.always)}", "dim"))
+    print_prompt(details)
     # There is no default: a stray Enter approves nothing.
     while (reply := _read("once, always or reject")) not in REPLIES.choices:
         pass

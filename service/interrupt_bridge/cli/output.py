@@ -61,6 +61,17 @@ def subject(details: Details | None) -> str:
     return details.display_message
 
 
+def print_prompt(details: Details, indent: str = "") -> None:
+    """Print all that a prompt asks."""
+    say(indent, (subject(details), "yellow"))
+    for line in details.diff.split("\n") if details.diff else ():
+        say(indent, (line.expandtabs(), {"+": "green", "-": "red"}.get(line[:1], "")))
+    if details.diff_truncated:
+        say(indent, ("The diff goes on beyond what is shown.", "bold"))
+    if details.always:
+        say(indent, (f"`always` allows: {', '.join(details.always)}", "dim"))
+
+
 def asker(session_id: str, interrupt: Interrupt) -> str:
     subagent = interrupt.subagent
     return f"{session_id} > {subagent.title or subagent.session_id}" if subagent else session_id

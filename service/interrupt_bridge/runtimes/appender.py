@@ -10,6 +10,7 @@ from itertools import islice, takewhile
 from interrupt_bridge.errors import BridgeError, RedisUnavailable
 from interrupt_bridge.event_builders import NewEvent
 from interrupt_bridge.jobs import Backoff, polls
+from interrupt_bridge.runtimes.troubles import Troubles
 from interrupt_bridge.store.leases import Lease, LeaseTaken
 from interrupt_bridge.timing import LEASE_SECONDS
 
@@ -28,8 +29,9 @@ class Overflow(BridgeError):
 class Appender:
     """Serves one tenure of the lease."""
 
-    def __init__(self, lease: Lease) -> None:
+    def __init__(self, lease: Lease, troubles: Troubles) -> None:
         self.lease = lease
+        self.troubles = troubles
         self.mailbox = lease.mailbox
         self.runtime = lease.runtime
         self.problem: str | None = None
@@ -134,6 +136,7 @@ class Appender:
 
     async def _append_some(self) -> None:
         ahead, ready = list(self._ahead), self._ready()
+        self.lease.holder.problems = self.troubles.lines()
         unbroken = await self.lease.append([*ahead, *ready])
         self.outages += not unbroken
         for _ in ahead:

@@ -18,6 +18,7 @@ from interrupt_bridge.runtimes.executor import Executor, commands_of
 from interrupt_bridge.runtimes.held import HeldPrompts
 from interrupt_bridge.runtimes.held_reconciler import HeldReconciler
 from interrupt_bridge.runtimes.reconciler import Reconciler
+from interrupt_bridge.runtimes.troubles import Troubles
 from interrupt_bridge.store.leases import Lease, LeaseTaken
 from interrupt_bridge.store.mailbox import Mailbox
 from interrupt_contracts.commands import Connector
@@ -52,8 +53,13 @@ class ConnectorMetrics:
         self.events = counter("events", "Events heard from the runtime")
         self.connects = counter("connects", "Times that the event stream was opened")
         self.commands = counter("commands", "Commands finished", "kind", "outcome")
+        self.failures = counter("failures", "Failures to deliver or to reconcile", "step")
+        self.problems = gauge("problems", "What it cannot do just now, as `status` lists it")
         self.active = gauge("active", "1 with the lease")
         self.buffered = gauge("buffered", "Events not in Redis")
+
+    def count_failure(self, step: str) -> None:
+        self.failures.labels(step).inc()
 
     def count_command(self, kind: str, outcome: str) -> None:
         self.commands.labels(kind, outcome).inc()
@@ -85,13 +91,16 @@ class RuntimeConnector:
 
     async def observe(self) -> None:
         self._metrics.active.set(self.state is State.CONNECTED)
-        self._metrics.buffered.set(len(self._appender or ()))
+        appender = self._appender
+        self._metrics.buffered.set(0 if appender is None else len(appender))
+        self._metrics.problems.set(0 if appender is None else len(appender.troubles.lines()))
 
     async def run(self) -> None:
         while True:
             try:
                 await self._mailbox.check_format()
-                await self._serve(Appender(await self._acquire()))
+                troubles = Troubles(self._metrics.count_failure)
+                await self._serve(Appender(await self._acquire(), troubles))
             except LeaseTaken:
                 self._enter(State.STANDING_BY)
                 await asyncio.sleep(RENEW_SECONDS)

@@ -5,7 +5,6 @@ busy could close a newer prompt; these name what they close, so a late one is ha
 """
 
 import asyncio
-import logging
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -26,8 +25,6 @@ from interrupt_bridge.runtimes.base import (
 )
 from interrupt_contracts.commands import Answer
 
-log = logging.getLogger(__name__)
-
 PERIOD_SECONDS = 15.0
 RECENT_SECONDS = 300.0
 IN_FLIGHT_SECONDS = 0.5
@@ -47,6 +44,7 @@ class Reconciler:
         self._runtime = runtime
         self._appender = appender
         self._mailbox = appender.mailbox
+        self._troubles = appender.troubles
         self._name = appender.runtime
         self._canceling = canceling
         self._asked: set[str] = set()
@@ -71,8 +69,9 @@ class Reconciler:
                     self._due.clear()
                     await self._reconcile(everywhere=covered != outages)
                     covered, last = outages, monotonic()
+                    self._troubles.clear("reconcile")
             except (RedisUnavailable, RuntimeFailure) as error:
-                log.warning("could not reconcile", extra={"cause": str(error)})
+                self._troubles.note("reconcile", str(error))
                 await asyncio.sleep(2)
                 self._due.set()
             with suppress(TimeoutError):
@@ -94,6 +93,7 @@ class Reconciler:
             d: at for d, at in self._recent.items() if monotonic() - at < RECENT_SECONDS
         }
         directories = {each.root.directory for each in tasks} | set(self._recent)
+        directories.update(filter(None, self._troubles.places("reconcile")))
         if everywhere:
             directories |= await self._runtime.directories()
         listed, running, unreadable = await self._survey(directories)
@@ -120,10 +120,10 @@ class Reconciler:
             try:
                 listed |= {request.id: request for request in await self._runtime.listed(directory)}
                 running.update(await self._runtime.running(directory))
+                self._troubles.clear("reconcile", directory or ".")
             except Rejected as error:
                 # One project with a broken configuration must not stop the others.
-                about = {"directory": directory, "cause": str(error)}
-                log.warning("could not reconcile a directory", extra=about)
+                self._troubles.note("reconcile", str(error), directory or ".")
                 unreadable.add(directory)
         return listed, running, unreadable
 
