@@ -7,9 +7,9 @@ from secrets import token_hex
 from interrupt_bridge import event_builders as build
 from interrupt_bridge.errors import RedisUnavailable
 from interrupt_bridge.jobs import Backoff
-from interrupt_bridge.lifecycle.states import RequestPhase, Resolution
+from interrupt_bridge.runtimes.answer_check import deliverable
 from interrupt_bridge.runtimes.appender import Appender
-from interrupt_bridge.runtimes.base import NotSent, Rereadable, Runtime, RuntimeFailure
+from interrupt_bridge.runtimes.base import NotSent, Runtime, RuntimeFailure
 from interrupt_bridge.store import leases
 from interrupt_contracts.commands import Answer
 
@@ -30,7 +30,9 @@ class Delivery:
         """Return the outcome. It raises only if nothing has left, and may then be run again."""
         while True:
             closings = self._appender.closings
-            allowed = await self._allowed()
+            allowed = await deliverable(
+                self._answer, self._runtime, self._appender, self._canceling
+            )
             if allowed is None:
                 return "unconfirmed" if await self._mark("refused") == "sent" else "refused"
             match await self._mark("sending"):
@@ -43,27 +45,6 @@ class Delivery:
             # Anything that was heard meanwhile may have ended the prompt.
             if closings == self._appender.closings:
                 return await self._hand_over(allowed)
-
-    async def _allowed(self) -> Answer | None:
-        """The answer as it may be delivered, once the worker has applied all that was heard."""
-        answer = self._answer
-        stale = {answer.request_id: False}
-        if isinstance(self._runtime, Rereadable):
-            # The runtime may have sent an abort that has yet to arrive.
-            listed = await self._runtime.listed(answer.directory, answer.session_id)
-            stale = {each.id: each.stale for each in listed if each.type == answer.type}
-            if stale.get(answer.request_id, True):
-                return None
-        await self._appender.applied()
-        known = await self._appender.mailbox.requests(self._appender.runtime, stale)
-        request = known[answer.request_id]
-        if not request or request.phase != RequestPhase.PENDING or request.task in self._canceling:
-            return None
-        expired = (each and each.resolution == Resolution.EXPIRED for each in known.values())
-        if answer.reply == "always" and (any(stale.values()) or any(expired)):
-            # `always` would also approve the session's requests that are over.
-            return answer.model_copy(update={"reply": "once"})
-        return answer
 
     async def _hand_over(self, answer: Answer) -> str:
         with self._appender.delivering() as put_first:
