@@ -1,5 +1,5 @@
 """A program that asks a person before it acts. Run it beside `interrupt-bridge up`, and answer
-with `interrupt-bridge answer`."""
+with `interrupt-bridge pending` and `interrupt-bridge answer`."""
 
 import asyncio
 

@@ -2,6 +2,8 @@
 
 The channel is best effort: what is published while this is down is missed.
 follow.py reads the log instead, and misses nothing.
+
+Set BRIDGE_REDIS_URL to the Redis of the worker.
 """
 
 import asyncio
