@@ -6,9 +6,10 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from interrupt_bridge.durations import parse_duration
 from interrupt_bridge.errors import SettingError
 from interrupt_bridge.local_redis import running_url
 from interrupt_bridge.store.keys import prefix
@@ -20,7 +21,7 @@ HTTP_PORT = "The port of /healthz, /readyz and /metrics."
 OPENCODE_URL = "Where `opencode serve` listens. Its password comes from OPENCODE_SERVER_PASSWORD."
 LOG_LEVEL = "The least severe log lines to write."
 
-Seconds = Annotated[float, Field(gt=0, le=3650 * DAY)]
+Seconds = Annotated[float, BeforeValidator(parse_duration)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 LogLevel = Literal["debug", "info", "warning", "error"]
 Names = Annotated[list[str], NoDecode]

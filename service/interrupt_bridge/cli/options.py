@@ -10,7 +10,8 @@ import uvloop
 from pydantic.fields import FieldInfo
 
 from interrupt_bridge import Client, settings
-from interrupt_bridge.settings import RedisSettings, Settings
+from interrupt_bridge.durations import format_duration
+from interrupt_bridge.settings import RedisSettings, Seconds, Settings
 from interrupt_bridge.store.connection import Connection
 
 Command = Callable[..., Coroutine[Any, Any, None]]
@@ -41,6 +42,10 @@ def _option(name: str, field: FieldInfo) -> Callable[[Any], Any]:
     if repeatable:
         notes.append("repeatable")
         default = ",".join(default) or None
+    timed = kind is float or Seconds in get_args(kind)
+    if timed:
+        notes.append("seconds, or as in 90s, 15m, 12h, 30d")
+        default = default and format_duration(default)
     if default is not None and not field.is_required() and not field.default_factory:
         notes.append(f"default: {str(default).lower() if kind is bool else default}")
     text = f"{field.description}  [{'; '.join(notes)}]"
@@ -49,7 +54,7 @@ def _option(name: str, field: FieldInfo) -> Callable[[Any], Any]:
     if get_origin(kind) is Literal:
         placeholder = "|".join(get_args(kind))
     else:
-        placeholder = "SECONDS" if kind is float else name.rpartition("_")[2].upper()
+        placeholder = "DURATION" if timed else name.rpartition("_")[2].upper()
     return click.option(flag, name, metavar=placeholder, multiple=repeatable, help=text)
 
 
