@@ -5,7 +5,7 @@ The models describe `properties`. `PROPERTIES` says which model goes with which 
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, SkipValidation
 
 MAX_ID_LENGTH = 512
 RUNTIME_NAME = r"^[^\x00-\x1f\x7f]{1,512}$"
@@ -32,8 +32,36 @@ class SessionEvent(Properties):
     )
 
 
+class FileChange(Properties):
+    """What a call will do to one file."""
+
+    path: str
+    change: Literal["add", "edit", "delete", "move"]
+    to: str | None = Field(None, description="Where it is moved to.")
+
+
 class Asked(SessionEvent):
     request_id: Id = Field(validation_alias=_spellings("request", "id"))
+    # A prompt is never refused for these. One that has the wrong shape is shown in `input`.
+    input: Any = Field(None, description="The tool's arguments.")
+    metadata: Any = Field(None, description="Shown in `input`.")
+    directory: SkipValidation[str | None] = Field(
+        None, description="The call's own working directory. If absent, the session's."
+    )
+    expires_in: SkipValidation[float | None] = Field(
+        None,
+        validation_alias=AliasChoices("expiresIn", "expires_in"),
+        description="Seconds until its deadline, capped by `--interrupt-ttl`.",
+    )
+    input_unknown: SkipValidation[bool | None] = Field(
+        None,
+        validation_alias=AliasChoices("inputUnknown", "input_unknown"),
+        description="True if the call has arguments that the connector could not find.",
+    )
+    files: SkipValidation[list[FileChange] | None] = None
+    replies: SkipValidation[list[Reply] | None] = Field(
+        None, description="The replies that a permission takes, if not all three."
+    )
 
 
 class PermissionAsked(Asked):
@@ -42,7 +70,14 @@ class PermissionAsked(Asked):
     permission: str | None = Field(None, validation_alias=AliasChoices("permission", "action"))
     patterns: list[str] | None = Field(None, validation_alias=AliasChoices("patterns", "resources"))
     always: list[str] | None = Field(None, validation_alias=AliasChoices("always", "save"))
-    metadata: dict[str, Any] | None = Field(None, description="`command` and `diff` are shown.")
+    metadata: dict[str, Any] | None = Field(
+        None, description="`command` and `diff` are shown as such, and the rest in `input`."
+    )
+    always_means: SkipValidation[str | None] = Field(
+        None,
+        validation_alias=AliasChoices("alwaysMeans", "always_means"),
+        description="What the reply `always` does, in the agent's words, if patterns cannot say.",
+    )
 
 
 class Option(Properties):
@@ -59,6 +94,9 @@ class Question(Properties):
     header: str = ""
     options: list[Annotated[Option, BeforeValidator(_label_alone)]] = []
     multiple: bool = False
+    custom: SkipValidation[bool | None] = Field(
+        None, description="False if only the listed options will do."
+    )
 
 
 class QuestionAsked(Asked):
@@ -81,6 +119,10 @@ class PermissionReplied(Resolution):
 
 class QuestionReplied(Resolution):
     """A question was answered."""
+
+    answers: SkipValidation[list[list[str]] | None] = Field(
+        None, description="What the agent got. Only a digest is kept."
+    )
 
 
 class QuestionRejected(Resolution):
@@ -159,6 +201,7 @@ class TaskEnded(SessionEvent):
 class MessageInfo(Properties):
     id: Id
     role: str
+    summary: Any = Field(None, description="True if it is a compaction's internal summary.")
 
 
 class MessageUpdated(SessionEvent):

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
-from interrupt_contracts.events import InterruptType, Question, Reply
+from interrupt_contracts.events import FileChange, InterruptType, Question, Reply
 
 TaskState = Literal[
     "TASK_STATE_SUBMITTED",
@@ -39,7 +39,7 @@ class Model(BaseModel):
 class Details(Model):
     """What a person needs in order to decide."""
 
-    display_message: str
+    display_message: str = Field(description="The prompt as plain text, to 16 KiB.")
     permission: str | None = None
     patterns: list[str] | None = None
     always: list[str] | None = Field(None, description="What the reply `always` would allow.")
@@ -47,6 +47,18 @@ class Details(Model):
     diff: str | None = None
     diff_truncated: bool | None = Field(None, description="True if `diff` was cut to 64 KiB.")
     questions: list[Question] | None = None
+    input: Any = Field(None, description="The tool's arguments, and what no other field shows.")
+    files: list[FileChange] | None = None
+    directory: str | None = Field(None, description="Where it will act.")
+    session_title: str | None = Field(None, description="The root session's title.")
+    replies: list[Reply] | None = Field(None, description="Those it takes, if not all three.")
+    always_means: str | None = Field(None, description="The agent's words for what `always` does.")
+    input_unknown: bool | None = Field(None, description="True if its arguments were not found.")
+    input_truncated: bool | None = Field(None, description="True if `input` was cut to 256 KiB.")
+    input_bytes: int | None = Field(None, description="If cut: the size of the whole, as JSON.")
+    input_sha256: str | None = Field(None, description="If cut: the digest of the whole, as JSON.")
+    diff_bytes: int | None = Field(None, description="If cut: the size of the whole diff.")
+    diff_sha256: str | None = Field(None, description="If cut: the digest of the whole diff.")
 
 
 class Subagent(Model):

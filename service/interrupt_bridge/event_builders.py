@@ -9,7 +9,7 @@ from typing import Any
 from interrupt_bridge.lifecycle.records import Submission
 from interrupt_bridge.lifecycle.states import Reason, TaskState
 from interrupt_contracts.commands import Answer
-from interrupt_contracts.events import Question, Reply, TerminalState
+from interrupt_contracts.events import FileChange, Question, Reply, TerminalState
 
 UNDELIVERED = "The prompt never reached the runtime"
 LOST = "The agent's process is gone"
@@ -51,6 +51,15 @@ class Permission:
     always: Sequence[str] = ()
     diff: str | None = None
     input: Mapping[str, Any] | None = None
+    files: Sequence[FileChange] = ()
+    replies: Sequence[Reply] | None = None
+    """The replies that it takes, if not all three."""
+    directory: str | None = None
+    """The call's own working directory, if it is not the session's."""
+    input_unknown: bool = False
+    """The call has arguments, and they could not be found."""
+    always_means: str | None = None
+    """What the reply `always` does, in the agent's words, where `always` patterns cannot say."""
 
 
 Ask = Permission | Sequence[Question]
@@ -74,6 +83,11 @@ def asked(request_id: str, session_id: str, ask: Ask, expires_in: float | None =
             always=list(ask.always),
             metadata=_given(command=ask.command, diff=ask.diff),
             input=None if ask.input is None else dict(ask.input),
+            files=[file.model_dump(exclude_none=True) for file in ask.files] or None,
+            replies=None if ask.replies is None else list(ask.replies),
+            directory=ask.directory,
+            inputUnknown=ask.input_unknown or None,
+            alwaysMeans=ask.always_means,
         )
     else:
         questions = [question.model_dump(exclude_none=True) for question in ask]

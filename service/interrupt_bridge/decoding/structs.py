@@ -9,6 +9,7 @@ STRUCTS: dict[type[events.Properties], type[properties.Properties]] = {
     events.PermissionAsked: properties.PermissionAsked,
     events.QuestionAsked: properties.QuestionAsked,
     events.Question: properties.Question,
+    events.FileChange: properties.FileChange,
     events.Option: properties.Option,
     events.PermissionReplied: properties.PermissionReplied,
     events.QuestionReplied: properties.QuestionReplied,

@@ -39,7 +39,11 @@ def of_permission(asked: PermissionAsked) -> dict[str, Any]:
 def of_question(asked: QuestionAsked) -> dict[str, Any]:
     questions = asked.questions or []
     summary = " ".join(question.question for question in questions) or "The agent has a question"
+    listed = msgspec.to_builtins(questions)
+    for question in listed:
+        if not isinstance(question["custom"], bool):
+            del question["custom"]
     return {
-        "questions": msgspec.to_builtins(questions),
+        "questions": listed,
         "display_message": shorten(summary, MAX_SUMMARY),
     }

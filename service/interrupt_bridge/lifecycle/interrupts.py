@@ -5,7 +5,7 @@ from typing import Any
 from interrupt_bridge.lifecycle import details, properties, session_trees, tasks
 from interrupt_bridge.lifecycle.event import Event, Policy, Unusable, Verdict
 from interrupt_bridge.lifecycle.loaded_state import State
-from interrupt_bridge.lifecycle.records import Request
+from interrupt_bridge.lifecycle.records import Request, digest_of_answers
 from interrupt_bridge.lifecycle.states import (
     Reason,
     RequestPhase,
@@ -63,7 +63,7 @@ def _ask(
         tasks.end_task(state, task, event.at, TaskState.CANCELED, Reason.CANCELED)
     elif known and not _conflict(known, kind, event.session_id):
         # The request was EARLY: its resolution has been waiting for this ask.
-        outcome = known.resolution, known.detail, known.answered_by
+        outcome = known.resolution, known.detail, known.answered_by, known.answers_digest
         tasks.close(state, task, event.at, request_id, *outcome)
         session_trees.settle(state, root, event.at)
     return None
@@ -78,7 +78,8 @@ def permission_replied(
 def question_replied(
     state: State, event: Event, body: properties.QuestionReplied, _: Policy
 ) -> Verdict:
-    return _resolve(state, event, body, "question", Resolution.REPLIED, None)
+    digest = None if body.answers is None else digest_of_answers(body.answers)
+    return _resolve(state, event, body, "question", Resolution.REPLIED, None, digest)
 
 
 def question_rejected(
@@ -100,21 +101,13 @@ def _resolve(
     kind: InterruptType | None,
     resolution: str,
     detail: str | None,
+    digest: str | None = None,
 ) -> Verdict:
     key = event.request_key
     known: Request | None = state.records[key]
+    outcome = resolution, detail, body.answered_by, digest
     if known is None:
-        early = Request(
-            event.at,
-            RequestPhase.EARLY,
-            kind,
-            body.session_id,
-            None,
-            resolution,
-            detail,
-            body.answered_by,
-        )
-        state.put(key, early)
+        state.put(key, Request(event.at, RequestPhase.EARLY, kind, body.session_id, None, *outcome))
         return Suppressed.NOT_YET_ASKED
     if known.phase != RequestPhase.PENDING:
         return (
@@ -125,7 +118,7 @@ def _resolve(
     if conflict := _conflict(known, kind, body.session_id):
         raise Unusable(f"properties.requestID: {conflict}")
     task = state.tasks[known.task or ""]
-    tasks.close(state, task, event.at, body.request_id, resolution, detail, body.answered_by)
+    tasks.close(state, task, event.at, body.request_id, *outcome)
     session_trees.settle(state, state.lineage(task.runtime, task.root)[-1], event.at)
     return None
 

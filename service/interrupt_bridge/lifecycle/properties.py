@@ -9,7 +9,7 @@ and has several spellings, add an `_other_spelling` for all but the first.
 tests/rules/test_fast_path.py fails until the two agree.
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -39,8 +39,24 @@ class SessionEvent(Properties, kw_only=True):
     _session_snake: None = _other_spelling("session_id")
 
 
+class FileChange(Properties, kw_only=True, forbid_unknown_fields=True):
+    path: str
+    change: Literal["add", "edit", "delete", "move"]
+    to: str | None = None
+
+
 class Asked(SessionEvent, kw_only=True):
     request_id: Id = field(name="id")
+    # Any shape is accepted here, and `details` checks it.
+    input: Any = None
+    metadata: Any = None
+    directory: Any = None
+    expires_in: Any = field(default=None, name="expiresIn")
+    input_unknown: Any = field(default=None, name="inputUnknown")
+    files: Any = None
+    replies: Any = None
+    _expires_in_snake: None = _other_spelling("expires_in")
+    _input_unknown_snake: None = _other_spelling("input_unknown")
 
 
 class PermissionAsked(Asked, kw_only=True):
@@ -48,6 +64,8 @@ class PermissionAsked(Asked, kw_only=True):
     patterns: list[str] | None = None
     always: list[str] | None = None
     metadata: dict[str, Any] | None = None
+    always_means: Any = field(default=None, name="alwaysMeans")
+    _always_means_snake: None = _other_spelling("always_means")
     _action: None = _other_spelling("action")
     _resources: None = _other_spelling("resources")
     _save: None = _other_spelling("save")
@@ -65,6 +83,7 @@ class Question(Properties, kw_only=True):
     header: str = ""
     options: list[Option] = []
     multiple: bool = False
+    custom: Any = None
 
 
 class QuestionAsked(Asked, kw_only=True):
@@ -84,8 +103,8 @@ class PermissionReplied(Resolution, kw_only=True):
     reply: Reply | None = None
 
 
-class QuestionReplied(Resolution):
-    pass
+class QuestionReplied(Resolution, kw_only=True):
+    answers: Any = None
 
 
 class QuestionRejected(Resolution):
@@ -154,6 +173,7 @@ class TaskEnded(SessionEvent, kw_only=True):
 class MessageInfo(Properties, kw_only=True):
     id: Id
     role: str
+    summary: Any = None
 
 
 class MessageUpdated(SessionEvent, kw_only=True):

@@ -4,7 +4,8 @@ Records are stored as JSON arrays in field order. To stay readable by later rele
 fields only at the end and with a default. `at` is the time of a record's last change.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
 
 from msgspec import Struct, json
 
@@ -58,6 +59,11 @@ def message_key(digest: str) -> str:
 
 def context_key(context_id: str) -> str:
     return f"k{context_id}"
+
+
+def digest_of_answers(answers: Sequence[Sequence[str]]) -> str:
+    """Tells one answer to a question from another, without storing what may be a secret."""
+    return sha256(json.encode(answers)).hexdigest()
 
 
 class Record(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -118,6 +124,8 @@ class Request(Record):
     detail: str | None = None
     """A permission's reply, or the reason for expiry."""
     answered_by: str | None = None
+    answers_digest: str | None = None
+    """`digest_of_answers` of what the agent got, if a question's reply told."""
 
     def references(self) -> Iterable[str]:
         return (task_key(self.task),) if self.task and self.phase == RequestPhase.PENDING else ()

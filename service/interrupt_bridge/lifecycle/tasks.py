@@ -125,14 +125,14 @@ def close(
     resolution: str | None,
     detail: str | None,
     answered_by: str | None = None,
+    answers_digest: str | None = None,
 ) -> None:
     """Make a pending request CLOSED, and publish its resolved update."""
     found = task.waiting.pop(request_id, None)
     kind, session_id = found or _take_from_page(state, task, at, request_id)
     task.pending -= 1
-    request = Request(
-        at, RequestPhase.CLOSED, kind, session_id, task.id, resolution, detail, answered_by
-    )
+    request = Request(at, RequestPhase.CLOSED, kind, session_id, task.id, resolution, detail)
+    request.answered_by, request.answers_digest = answered_by, answers_digest
     key = request_key(task.runtime, request_id)
     state.put(key, request)
 
