@@ -55,6 +55,7 @@ services:
       BRIDGE_CHANNEL:
       BRIDGE_A2A_VERSION:
       BRIDGE_INTERRUPT_TTL:
+      BRIDGE_ON_DEADLINE:
       BRIDGE_DEDUP_WINDOW:
     # Each replica gets a free port: `docker compose port --index 1 worker 8080` tells which.
     ports:

@@ -24,7 +24,7 @@ class Answer(Versioned):
     directory: str | None = None
     reply: Reply | None = Field(None, description="For a question, only `reject`.")
     answers: list[list[str]] | None = Field(None, description="The labels chosen, by question.")
-    message: str | None = Field(None, description="For the agent to read, with a permission.")
+    message: str | None = Field(None, description="For the agent to read.")
     answered_by: Id | None = None
 
 
@@ -59,6 +59,13 @@ class SubagentPolicy(BaseModel):
     gaps: list[str] = Field([], description="Why it is partial, and what would complete it.")
 
 
+class Identity(BaseModel):
+    """Tells a server's replica from another server that was given the same runtime name."""
+
+    place: str = Field(description="A digest of where the server keeps its data and works.")
+    address: str = Field(description="A digest of where the connector reaches it.")
+
+
 class Connector(BaseModel):
     """What a connector declares in the hash `{stream}:connectors`, under its runtime's name."""
 
@@ -69,6 +76,10 @@ class Connector(BaseModel):
     directory: str | None = Field(None, description="Where a prompt with no directory runs.")
     subagent_policy: SubagentPolicy = SubagentPolicy()
     problems: list[str] = Field([], description="What it cannot do just now, for `status`.")
+    identity: Identity | None = None
+    confirms: bool = Field(
+        False, description="It notes in Redis whether the runtime took each answer. Internal."
+    )
     holds_prompts: bool = Field(
         False,
         description="Its prompts die with its process. Some seconds after its lease has ended, the"

@@ -128,7 +128,9 @@ class Message(Model):
 class Status(Model):
     state: TaskState
     timestamp: Timestamp = Field(description="When the event behind it entered the stream.")
-    message: Message | None = Field(None, description="Why the task failed.")
+    message: Message | None = Field(
+        None, description="Why the task failed or retries, or that a prompt passed its deadline."
+    )
 
 
 class Update(Model):

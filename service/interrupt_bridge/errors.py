@@ -54,12 +54,16 @@ class WrongAnswerCount(AnswerError):
     """The answers do not match the questions one for one."""
 
 
+class AnswerNotOffered(AnswerError):
+    """The prompt takes only certain replies or options. The message lists them."""
+
+
 class RuntimeOffline(AnswerError):
     """No connector that takes this command is connected to the runtime. Nothing was queued."""
 
 
 class AnswerUnconfirmed(AnswerError):
-    """The answer was queued, but not confirmed. The runtime has it within 60 s, or never."""
+    """The answer may have left. The runtime has it within 60 s, or never."""
 
 
 class MalformedTools(BridgeError):

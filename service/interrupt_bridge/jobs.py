@@ -47,7 +47,7 @@ async def run_together(*jobs: Coroutine[Any, Any, Any]) -> None:
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        stopping, interruption = asyncio.create_task(_stop(set(tasks))), None
+        stopping, interruption = asyncio.create_task(stop(*tasks)), None
         while not stopping.done():
             try:
                 await asyncio.shield(stopping)
@@ -60,7 +60,9 @@ async def run_together(*jobs: Coroutine[Any, Any, Any]) -> None:
         task.result()
 
 
-async def _stop(running: set[asyncio.Task[Any]]) -> None:
+async def stop(*tasks: asyncio.Task[Any]) -> None:
+    """Cancel these, and wait until they have ended."""
+    running = set(tasks)
     while running:
         # Again and again, because a library's retry loop can swallow a cancellation.
         for task in running:
@@ -84,9 +86,9 @@ async def in_thread(blocking: Callable[[], Result]) -> Result:
 
 
 async def until_signalled() -> None:
-    stop = asyncio.Event()
+    signalled = asyncio.Event()
     # A closed terminal stops it too, unless `nohup` has said otherwise.
     hangup = () if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else (signal.SIGHUP,)
     for number in (signal.SIGINT, signal.SIGTERM, *hangup):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    await stop.wait()
+        asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+    await signalled.wait()

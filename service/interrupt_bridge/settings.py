@@ -85,6 +85,11 @@ class WorkerSettings(ServiceSettings):
         "1.0", description="The shape of updates on the channel. The log always holds 1.0."
     )
     interrupt_ttl: Seconds = Field(DAY, description="How long a prompt may wait.")
+    on_deadline: Literal["stop", "continue"] = Field(
+        "stop",
+        description="A prompt that nobody answers is rejected. `continue` adds a message that tells"
+        " the agent to carry on without it.",
+    )
     dedup_window: Seconds = Field(
         DAY, description="How long closed requests, ended tasks and event ids are remembered."
     )

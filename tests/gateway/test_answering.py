@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.support import events as e
-from tests.support.a2a import PERMISSION, QUESTION, REJECT, message, rpc
+from tests.support.a2a import PERMISSION, QUESTION, REJECT, connect, message, rpc, subscribe
 from tests.support.waiting import eventually
 
 
@@ -89,3 +89,43 @@ async def test_a_message_answers_where_it_can_mean_one_thing(rig, gateway):
     data = {"message": message({"request_id": "p", "reply": "once"}, taskId="t")}
     command, _ = await answered(rig, e.replied("p"), gateway, "SendMessage", data)
     assert (command["request_id"], command["reply"]) == ("p", "once")
+
+
+def status_text(task):
+    return task["status"]["message"]["parts"][0]["text"]
+
+
+async def test_a_prompt_is_whole_in_the_status_message_and_on_the_hubs_card(rig, gateway):
+    command, deep = "echo " + "a" * 260 + " && touch x", {"id": 2**70}
+    for _ in range(55):
+        deep = {"in": deep}
+    edit = e.asked("edit", permission="edit", metadata={"diff": "-hello\n+goodbye"}, input=deep)
+    rig.send(e.asked("per", metadata={"command": command}), e.question("que"), edit, task_id="t")
+    rig.settle()
+    text = status_text(rpc(gateway, "GetTask", {"id": "t"}))
+    for words in (command, "1. Yes — Go on", "2. No — Stop", "+goodbye", str(2**70)):
+        assert words in text
+    async with connect(gateway, "/hub") as client:
+        stream = subscribe(client, "t")
+        cards = [(await stream.asked())["details"]["display_message"] for _ in range(3)]
+    assert command in cards[0]
+    assert "| -hello\n  | +goodbye" in cards[2]
+
+
+async def test_the_hub_shows_neither_a_retry_nor_a_missed_deadline_as_an_error(rig, gateway):
+    rig.send(e.busy(), task_id="t")
+    rig.settle()
+    async with connect(gateway, "/hub") as client:
+        await (stream := subscribe(client, "t")).next()
+        rig.send(e.retry(message="Too many requests"))
+        assert (
+            status_text((await stream.next())["statusUpdate"]).strip()
+            == "(Retrying: Too many requests)"
+        )
+        assert status_text(rpc(gateway, "GetTask", {"id": "t"})) == "Retrying: Too many requests"
+        rig.send(e.busy(), e.asked("per"), e.expired("per"), e.idle())
+        assert (await stream.finish())[-1] == "completed"
+    assert (
+        status_text(stream.seen[-1]["statusUpdate"]).strip().startswith("(A prompt went unanswered")
+    )
+    assert "unanswered" in status_text(rpc(gateway, "GetTask", {"id": "t"}))

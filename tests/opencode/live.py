@@ -1,5 +1,7 @@
 """A bridge with a real OpenCode behind it."""
 
+import json
+
 from tests.opencode.server import PASSWORD
 from tests.support.model import check_promise
 from tests.support.proxy import Proxy
@@ -36,9 +38,9 @@ class Live:
         url = f"http://127.0.0.1:{self.proxy.port}"
         return self.rig.start("opencode", "--url", url, *flags).wait_ready()
 
-    def begin(self, *steps):
+    def begin(self, *steps, **options):
         self.latest = self.script(*steps)
-        self.session = self.opencode.prompt(self.latest, directory=self.directory)
+        self.session = self.opencode.prompt(self.latest, directory=self.directory, **options)
 
     def begin_v2(self, *steps):
         self.latest = self.script(*steps)
@@ -78,6 +80,16 @@ class Live:
         assert self.rig.dead() == []
         lines = (brief(update).split() for update in self.rig.statuses())
         return [" ".join([words[1], *words[3:]] if words[1:] else words) for words in lines]
+
+    def last_message(self):
+        return self.rig.statuses()[-1]["statusUpdate"]["status"]["message"]["parts"][0]["text"]
+
+    def output(self):
+        return str([entry for entry in self.rig.log() if "artifactUpdate" in entry])
+
+    def configure(self, **config):
+        """For this test's project. It must come before the first request that names it."""
+        (self.directory / "opencode.json").write_text(json.dumps(config))
 
     def cut_events(self):
         self.proxy.refuse = b"/global/event"

@@ -65,7 +65,7 @@ class Model(ThreadingHTTPServer):
             if message["role"] == "user":
                 names = re.findall(r"script-[0-9a-f]{12}", json.dumps(message["content"]))
                 script, replies = self._scripts.get(names[0]) if names else None, 0
-        # A request without tools asks for a title.
+        # A request without tools asks for a title, or for a compaction's summary.
         if script is None or not request.get("tools"):
             return "Hello."
         script.requests.append(request)
@@ -95,6 +95,9 @@ class _Handler(BaseHTTPRequestHandler):
             deltas, finish = [{"tool_calls": calls}], "tool_calls"
         choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": finish}]
         chunks = [json.dumps({"id": "1", "choices": [{"index": 0, **c}]}) for c in choices]
+        if "[fills the context]" in json.dumps(reply):
+            usage = {"prompt_tokens": 199_000, "completion_tokens": 1}
+            chunks.append(json.dumps({"id": "1", "choices": [], "usage": usage}))
         body = "".join(f"data: {chunk}\n\n" for chunk in (*chunks, "[DONE]"))
         return self._send(200, "text/event-stream", body)
 

@@ -12,6 +12,15 @@ from tests.support.waiting import free_port, until
 BINARY = Path(__file__).parents[2] / ".tools/opencode/node_modules/.bin/opencode"
 PASSWORD = "open-sesame"
 SWITCHED_OFF = ["AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "CLAUDE_CODE"]
+SWITCHED_ON = [
+    f"OPENCODE_{name}"
+    for name in (
+        "ENABLE_QUESTION_TOOL",
+        "ENABLE_EXA",
+        "EXPERIMENTAL_PLAN_MODE",
+        "EXPERIMENTAL_LSP_TOOL",
+    )
+]
 
 
 class OpenCode:
@@ -20,10 +29,12 @@ class OpenCode:
         self.directory = self.workspace("workspace")
         self.config_dir = home / ".config/opencode"
         self.config_dir.mkdir(parents=True, exist_ok=True)
+        abilities = {"tool_call": True, "limit": {"context": 200_000, "output": 8000}}
         provider = {
             "npm": "@ai-sdk/openai-compatible",
             "options": {"baseURL": model.url, "apiKey": "none"},
-            "models": {"test": {"tool_call": True, "limit": {"context": 200_000, "output": 8000}}},
+            # A model with such a name is given `apply_patch` in place of `edit` and `write`.
+            "models": dict.fromkeys(("test", "gpt-test"), abilities),
         }
         usual = {
             "provider": {"test": provider},
@@ -53,7 +64,7 @@ class OpenCode:
             "SHELL": "/bin/sh",
             "LANG": "C.UTF-8",
             "OPENCODE_SERVER_PASSWORD": PASSWORD,
-            "OPENCODE_ENABLE_QUESTION_TOOL": "1",
+            **dict.fromkeys(SWITCHED_ON, "1"),
             "npm_config_offline": "true",
             # Anything meant for another host goes to a closed port.
             **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), f"http://127.0.0.1:{free_port()}"),
@@ -76,17 +87,19 @@ class OpenCode:
         self.process.kill()
         self.process.wait()
 
+    close = kill
+
     def request(self, method, path, body=None, directory=None):
         where = {"directory": str(directory or self.directory)}
         response = self.http.request(method, path, json=body, params=where)
         assert response.is_success, response.text
         return response.json() if response.content else None
 
-    def prompt(self, script, session=None, directory=None):
+    def prompt(self, script, session=None, directory=None, **more):
         """Begin a turn, as OpenCode's own terminal would. Returns the session."""
         session = session or self.request("POST", "/session", {}, directory)["id"]
         parts = [{"type": "text", "text": script.prompt}]
-        self.request("POST", f"/session/{session}/prompt_async", {"parts": parts}, directory)
+        self.request("POST", f"/session/{session}/prompt_async", {"parts": parts} | more, directory)
         return session
 
     def _answers(self):

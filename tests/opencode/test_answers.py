@@ -42,7 +42,7 @@ def test_an_edit_shows_its_diff_and_is_answered_at_a_prompt(live):
     asked = live.asked()
     assert "-hello\n+goodbye" in asked["details"]["diff"]
     assert live.rig.run("answer", asked["request_id"]).returncode == 2
-    done = live.rig.run("answer", asked["request_id"], stdin=b"\nyes\nonce\n")
+    done = live.rig.run("answer", asked["request_id"], stdin=b"\nok\ny\n")
     assert "+goodbye" in done.stdout
     assert live.story()[-1] == "completed"
     assert file.read_text() == "goodbye\n"

@@ -87,3 +87,14 @@ def test_a_prompt_past_its_deadline_is_rejected_in_opencode(live):
     live.begin(TOUCH)
     assert live.story() == ["working", "asked", "resolved expired deadline", "completed"]
     assert (live.call("GET", "/permission"), live.ran()) == ([], False)
+    assert "went unanswered" in live.last_message()
+    assert len(live.latest.requests) == 1
+
+
+def test_with_continue_the_agent_is_told_to_carry_on(live):
+    live.worker.stop()
+    live.rig.worker("--interrupt-ttl", 1, "--on-deadline", "continue")
+    live.begin(TOUCH, "I did the rest.")
+    assert live.story() == ["working", "asked", "resolved expired deadline", "completed"]
+    assert "Nobody answered" in live.latest.results()[0]
+    assert not live.ran()

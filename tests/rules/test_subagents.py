@@ -31,7 +31,8 @@ def test_session_updated_links_a_subagent_too(bridge: Bridge) -> None:
 
 
 def test_a_subagent_neither_opens_nor_fails_nor_ends_a_task(bridge: Bridge) -> None:
-    assert bridge.send(e.busy("child"), e.error("child"), e.retry("child"), e.idle("child")) == []
+    assert bridge.send(e.busy("child"), e.error("child")) == []
+    assert bridge.send(e.retry("child"), e.idle("child")) == ["working"]  # It shows the reason.
     assert bridge.send(e.idle(), e.busy("child"), e.started("child")) == ["completed"]
 
 

@@ -26,9 +26,9 @@ def test_a_recording_gives_its_updates_once_however_often_it_is_sent(name: str) 
     assert (lines(bridge.log), bridge.dead) == (EXPECTED[name], [])
 
 
-@pytest.mark.parametrize("opening", [e.busy(), e.retry(), e.started()])
+@pytest.mark.parametrize("opening", [e.busy(), e.started()])
 def test_work_opens_a_task_once(opening: e.Event) -> None:
-    assert Bridge().send(opening, e.busy(), e.retry(), e.started()) == ["working"]
+    assert Bridge().send(opening, e.busy(), e.started()) == ["working"]
 
 
 def test_busy_does_not_hide_a_pending_prompt() -> None:
@@ -64,10 +64,37 @@ def test_a_given_context_stays_with_the_session() -> None:
 
 @pytest.mark.parametrize("trouble", [e.error(message="No luck"), e.retry(message="No luck")])
 def test_an_error_fails_the_task_at_the_next_idle(trouble: e.Event) -> None:
-    bridge = Bridge(e.busy())
-    assert bridge.send(trouble) == []
+    bridge = Bridge(e.busy(), trouble)
+    assert "failed" not in lines(bridge.log)
     assert bridge.send(e.idle()) == ["failed"]
     assert message(bridge) == "No luck"
+
+
+def test_a_retry_shows_each_reason_once_and_keeps_the_true_state() -> None:
+    bridge = Bridge()
+    assert bridge.send(e.retry(message="Too many requests")) == ["working", "working"]
+    assert message(bridge) == "Retrying: Too many requests"
+    assert bridge.send(e.busy(), e.retry(message="Too many requests")) == []
+    bridge.send(e.asked("r"))
+    assert bridge.send(e.retry(message="Overloaded")) == ["input-required"]
+    assert message(bridge) == "Retrying: Overloaded"
+
+
+@pytest.mark.parametrize("last", [[e.idle()], [e.error(), e.idle()], [e.abort()]])
+def test_a_task_that_lost_a_prompt_to_its_deadline_says_so_as_it_ends(last: list[e.Event]) -> None:
+    bridge = Bridge(e.busy(), e.asked("r"), e.expired("r"), *last)
+    assert "A prompt went unanswered" in message(bridge)
+    assert ("Boom" in message(bridge)) == (len(last) == 2)
+    bridge.send(e.busy(), e.asked("s"), e.expired("s", "canceled"), e.idle())
+    assert "message" not in bridge.updates[-1]["status"]
+
+
+def test_a_compactions_summary_is_no_output() -> None:
+    summary = e.event("message.updated", sessionID=e.ROOT, info={"id": "m1", "role": "assistant"})
+    summary["properties"]["info"]["summary"] = True
+    bridge = Bridge(e.busy(), summary, e.part("p1", "text", "m1", text=""), e.delta("p1", "Goal"))
+    bridge.send(e.message("m2"), e.part("p2", "text", "m2", text="Done"))
+    assert [update["artifact"]["parts"] for update in bridge.artifacts] == [[{"text": "Done"}]]
 
 
 @pytest.mark.parametrize("trouble", [e.error(), e.retry()])

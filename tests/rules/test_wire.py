@@ -37,7 +37,8 @@ def test_an_asked_update_has_exactly_the_documented_shape() -> None:
             "patterns": ["ls"],
             "always": ["ls *"],
             "command": "ls -l",
-            "display_message": "Allow bash: ls -l",
+            "display_message": "Allow bash: ls -l\nCommand: ls -l\nPattern: ls\n"
+            "Always allows: ls *",
         },
     }
     shared = {
@@ -68,7 +69,9 @@ def test_a_question_shows_all_that_was_asked() -> None:
     options = [{"label": "Lint", "description": "Style"}]
     questions = [{"question": "Which?", "header": "Checks", "options": options, "multiple": True}]
     details = Bridge(e.question("q", questions=questions)).interrupt["details"]
-    assert details == {"questions": questions, "display_message": "Which?"}
+    text = "Which?\n  Topic: Checks\n  1. Lint — Style\n"
+    text += "  Choose one or more, or answer in your own words."
+    assert details == {"questions": questions, "display_message": text}
 
 
 def test_a_denial_can_be_told_from_an_approval() -> None:

@@ -75,6 +75,8 @@ class Task:
     ignores_idle: bool = False
     error: str | None = None
     just_resolved: bool = False
+    retried: set[str] = field(default_factory=set)
+    unanswered: int = 0
 
 
 @dataclass(eq=False)
@@ -216,6 +218,14 @@ class Model:
             self.task_for(session, task_id, announce=True)
         if task := session.task:
             task.saw_busy, task.ignores_idle, task.error = True, False, error
+        if (
+            error
+            and (task := session.task or session.lineage()[-1].task)
+            and error not in task.retried
+        ):
+            task.retried.add(error)
+            state = "input-required" if task.pending else "working"
+            self.publish(task, state, message=f"Retrying: {error}")
 
     def idle(self, session: Session) -> None:
         if session.task and session.task.ignores_idle:
@@ -254,6 +264,7 @@ class Model:
     def resolve(self, prompt: Prompt, outcome: Update) -> None:
         prompt.task.pending.remove(prompt)
         prompt.task.just_resolved = True
+        prompt.task.unanswered += outcome.get("reason") == "deadline"
         self.publish(prompt.task, "working", prompt, phase="resolved", **outcome)
 
     def settle(self, task: Task) -> None:
@@ -270,6 +281,14 @@ class Model:
     ) -> None:
         for prompt in list(task.pending):
             self.resolve(prompt, {"resolution": "expired", "reason": reason})
+        if task.unanswered:
+            many = f"{task.unanswered} prompts went unanswered until their deadlines, and were"
+            note = (
+                many
+                if task.unanswered > 1
+                else "A prompt went unanswered until its deadline, and was"
+            )
+            message = "\n".join(filter(None, [message, f"{note} not approved."]))
         self.publish(task, state, message=message)
         task.root.task = None
 

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from interrupt_bridge.cli import answer, feed, inspect, serve, subagents, watch
+from interrupt_bridge.cli import answer, dead_letters, feed, inspect, serve, subagents, watch
 from interrupt_bridge.cli.output import complain
 from interrupt_bridge.errors import BridgeError, SettingError
 
@@ -29,7 +29,7 @@ for command in (
     watch.watch,
     inspect.pending,
     inspect.status,
-    inspect.dead_letters,
+    dead_letters.dead_letters,
     subagents.tools,
     subagents.install_plugin,
 ):

@@ -9,7 +9,8 @@ import click
 import uvloop
 from pydantic.fields import FieldInfo
 
-from interrupt_bridge import Client, settings
+from interrupt_bridge import settings
+from interrupt_bridge.client.desk import Desk
 from interrupt_bridge.durations import format_duration
 from interrupt_bridge.settings import RedisSettings, Seconds, Settings
 from interrupt_bridge.store.connection import Connection
@@ -58,8 +59,8 @@ def _option(name: str, field: FieldInfo) -> Callable[[Any], Any]:
     return click.option(flag, name, metavar=placeholder, multiple=repeatable, help=text)
 
 
-def client(given: RedisSettings) -> Client:
-    return Client(given.redis(), streams=given.stream)
+def client(given: RedisSettings) -> Desk:
+    return Desk(given.redis(), streams=given.stream)
 
 
 @asynccontextmanager

@@ -1,39 +1,32 @@
 """Printing. Agents' text is shown as text: nothing in it can steer the terminal."""
 
 import json
-import unicodedata
+import os
+import sys
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import click
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from interrupt_contracts.updates import Details, Interrupt
+from interrupt_bridge.lifecycle import prompt_text
+from interrupt_bridge.lifecycle.visible_text import spelled
+from interrupt_contracts.updates import Details, Interrupt, StatusUpdate
 
-# Controls, invisible formatting such as right-to-left overrides, and line separators.
-_UNSAFE = ("Cc", "Cf", "Cs", "Zl", "Zp")
-
-console = Console(markup=False, highlight=False, emoji=False)
-
-
-def plain(text: str) -> str:
-    """One line in which every invisible character is spelled out."""
-    if text.isprintable():
-        return text
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _UNSAFE else c for c in text)
+Piece = str | tuple[str, str]
+"""Text, or text and its style: a colour, `bold` or `dim`."""
 
 
-def say(*pieces: str | tuple[str, str]) -> None:
-    """Print one line. A pair is a text and its style."""
-    styled = ((piece, "") if isinstance(piece, str) else piece for piece in pieces)
-    line = Text.assemble(*((plain(text), style) for text, style in styled))
-    console.print(line, soft_wrap=True)
+def say(*pieces: Piece) -> None:
+    """Print one line."""
+    _write(["".join(map(_styled, pieces))])
 
 
 def complain(text: str) -> None:
-    click.echo(plain(text), err=True)
+    click.echo(spelled(text), err=True)
 
 
 def print_json(value: object) -> None:
@@ -43,7 +36,7 @@ def print_json(value: object) -> None:
 def print_table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
     table = Table(*headers, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(plain(str(cell))) for cell in row))
+        table.add_row(*(Text(spelled(str(cell))) for cell in row))
     # Names are there to be copied, so none is folded or cut.
     Console(width=10_000).print(table)
 
@@ -52,26 +45,47 @@ def duration(seconds: float) -> str:
     return str(timedelta(seconds=max(int(seconds), 0)))
 
 
-def subject(details: Details | None) -> str:
-    """What an interrupt asks, with a command in full."""
-    if details is None:
-        return ""
-    if details.command:
-        return f"Allow {details.permission}: {details.command}"
-    return details.display_message
+def print_prompt(details: Details, *lead: Piece) -> None:
+    """Print all that a prompt asks. `lead` goes before its summary."""
+    summary, *rest = prompt_text.render(details.to_wire()).split("\n")
+    lines, in_diff = ["".join(map(_styled, (*lead, (summary, "yellow"))))], False
+    for line in rest:
+        in_diff = line == "Diff:" or (in_diff and line.startswith(" "))
+        colour = {"+": "green", "-": "red"}.get(line[4:5], "") if in_diff else ""
+        lines.append(_styled((f"    {line}", "bold" if line.startswith("Warning") else colour)))
+    _write(lines)
 
 
-def print_prompt(details: Details, indent: str = "") -> None:
-    """Print all that a prompt asks."""
-    say(indent, (subject(details), "yellow"))
-    for line in details.diff.split("\n") if details.diff else ():
-        say(indent, (line.expandtabs(), {"+": "green", "-": "red"}.get(line[:1], "")))
-    if details.diff_truncated:
-        say(indent, ("The diff goes on beyond what is shown.", "bold"))
-    if details.always:
-        say(indent, (f"`always` allows: {', '.join(details.always)}", "dim"))
+def print_waiting(update: StatusUpdate, *, offline: bool = False) -> None:
+    """An asked update: who has waited for how long, and the whole prompt."""
+    interrupt = update.interrupt
+    assert interrupt is not None
+    assert interrupt.details is not None
+    waited = duration((datetime.now(UTC) - update.status.timestamp).total_seconds())
+    who = asker(update.metadata.shared.session.id, interrupt)
+    say(
+        (interrupt.request_id, "yellow"),
+        f"  {interrupt.type}, waiting {waited}, ",
+        ("connector offline, " if offline else "", "red"),
+        f"from {update.metadata.bridge.runtime}/{who}",
+    )
+    print_prompt(interrupt.details, "    ")
 
 
 def asker(session_id: str, interrupt: Interrupt) -> str:
     subagent = interrupt.subagent
     return f"{session_id} > {subagent.title or subagent.session_id}" if subagent else session_id
+
+
+def _styled(piece: Piece) -> str:
+    text, style = (piece, "") if isinstance(piece, str) else piece
+    if not style or not text or not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
+        return spelled(text)
+    options: dict[str, Any] = {style: True} if style in ("bold", "dim") else {"fg": style}
+    return click.style(spelled(text), **options)
+
+
+def _write(lines: list[str]) -> None:
+    # A terminal that lacks a character gets its escape, and never a question mark in its place.
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))

@@ -4,7 +4,7 @@ import click
 
 from interrupt_bridge import Client
 from interrupt_bridge.cli.options import client, json_option, with_settings
-from interrupt_bridge.cli.output import asker, print_json, say, subject
+from interrupt_bridge.cli.output import asker, print_json, print_prompt, say
 from interrupt_bridge.client.interrupts import After
 from interrupt_bridge.errors import BridgeError, LogGap
 from interrupt_bridge.jobs import run_together, until_signalled
@@ -54,12 +54,16 @@ def _show(update: StatusUpdate) -> None:
         what = f"{interrupt.phase} {interrupt.request_id}: "
         by = interrupt.answered_by and f"by {interrupt.answered_by}"
         outcome = interrupt.resolution, interrupt.reply, interrupt.reason, by
-        what += subject(interrupt.details) or " ".join(filter(None, outcome))
+        what += " ".join(filter(None, outcome))
     elif update.status.message:
         what = " ".join(part.text or "" for part in update.status.message.parts)
-    say(
+    line = (
         (f"{update.status.timestamp.astimezone():%H:%M:%S}  {update.offset}  ", "dim"),
         (f"{state:<16}", COLOURS.get(state, "cyan")),
         (who, "dim"),
         f"  {what}" if what else "",
     )
+    if interrupt and interrupt.details:
+        print_prompt(interrupt.details, *line)
+    else:
+        say(*line)

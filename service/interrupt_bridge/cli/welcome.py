@@ -39,7 +39,7 @@ def explain(given: UpSettings, redis_address: str, places: dict[str, str]) -> No
     program, flags = _program(), _flags(given)
     if given.opencode:
         say(f"  {program} pending{flags}")
-        say(f"  {program} answer REQUEST_ID once{flags}")
+        say(f"  {program} answer{flags}")
     else:
         say(f"  echo '{ASK}' | {program} feed -{flags}")
         say(f"  {program} pending{flags}")

@@ -1,133 +1,178 @@
-"""Finding a request, checking an answer against it, and seeing the answer through."""
+"""Seeing an answer through, and telling the truth about what became of it.
+
+From the moment that the answer may be queued, there are three results: the agent got this answer,
+it certainly did not, or `AnswerUnconfirmed`. No failure of Redis is reported as anything else.
+"""
 
 import asyncio
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Coroutine
+from dataclasses import replace
 from hashlib import blake2b
 from time import monotonic
+from typing import Any, TypeVar
 
 from interrupt_bridge import errors
-from interrupt_bridge.lifecycle.records import Request, decode_record, request_key, session_key
-from interrupt_bridge.lifecycle.states import RequestPhase, Resolution
-from interrupt_bridge.store.keys import asked_field, claim_field
-from interrupt_bridge.store.mailbox import REFUSED, Mailbox
+from interrupt_bridge.client import answer_fit, requests
+from interrupt_bridge.client.requests import Found
+from interrupt_bridge.jobs import polls
+from interrupt_bridge.lifecycle.records import digest_of_answers, session_key
+from interrupt_bridge.lifecycle.states import Reason, RequestPhase, Resolution
+from interrupt_bridge.store.connection import RedisRefused
+from interrupt_bridge.store.mailbox import REFUSED
 from interrupt_contracts.commands import Answer
-from interrupt_contracts.updates import LogEntry, StatusUpdate
+
+Result = TypeVar("Result")
+
+QUEUE_SECONDS = 2.0
+"""Redis gets this long to queue the answer, however short the timeout."""
+GRACE_SECONDS = 0.5
+"""And this long after the timeout, to say where the answer has got to."""
+RESOLUTION_SECONDS = 2.0
+"""If the runtime no longer waits, how long the event that says why gets to arrive."""
 
 
-@dataclass(frozen=True)
-class Found:
-    mailbox: Mailbox
-    runtime: str
-    id: str
-    request: Request
-    asked: StatusUpdate | None
-    """Kept only while it is pending."""
-    claimant: str | None
-    """Who won the right to close it, such as the digest of the first answer."""
-    sent: bool
-    """The connector has begun to send that answer to the runtime."""
+class Answering:
+    def __init__(self, found: Found, answer: Answer) -> None:
+        self._found = found
+        self._answer = answer
+        said = json.dumps([answer.reply, answer.answers, answer.message])
+        self._digest = blake2b(said.encode(), digest_size=12).hexdigest()
 
-    def __str__(self) -> str:
-        return f"stream {self.mailbox.stream!r}, runtime {self.runtime!r}"
+    async def run(self, timeout: float) -> None:
+        found, answer = self._found, self._answer
+        answer_fit.check(found, answer)
+        if found.request.phase == RequestPhase.CLOSED:
+            await self._judge(found)
+            return
+        session = await found.mailbox.record(session_key(found.runtime, answer.session_id))
+        answer.directory = session and session.directory
+        deadline = monotonic() + timeout
+        queued = False
+        try:
+            await _within(max(timeout, QUEUE_SECONDS), self._queue())
+            queued = True
+            left = max(deadline - monotonic(), 0) + GRACE_SECONDS
+            await _within(left, self._wait(deadline))
+        except (errors.RedisUnavailable, TimeoutError) as error:
+            if isinstance(error, RedisRefused) and not queued:
+                raise
+            silent = str(error) or f"Redis at {found.mailbox.connection.address} does not answer"
+            raise self._unconfirmed(silent) from None
 
+    async def _queue(self) -> None:
+        found = self._found
+        match await found.mailbox.answer(found.runtime, self._answer, self._digest):
+            case "taken":
+                raise errors.AlreadyAnswered(f"another answer to {found.id!r} is on its way")
+            case "expired":
+                raise errors.RequestExpired(f"{found.id!r} has passed its deadline")
+            case "offline":
+                raise errors.RuntimeOffline(
+                    f"no connector that takes answers is connected to {found}"
+                )
 
-async def find(mailboxes: Iterable[Mailbox], request_id: str, runtime: str | None) -> Found:
-    matches = [
-        found
-        for mailbox in mailboxes
-        for name in ([runtime] if runtime else await mailbox.members(mailbox.keys.runtimes))
-        if (found := await _read(mailbox, name, request_id))
-    ]
-    if not matches:
-        raise errors.UnknownRequest(f"no prompt has the request id {request_id!r}")
-    if len(matches) > 1:
-        places = "; ".join(map(str, matches))
-        raise errors.AmbiguousId(f"{request_id!r} is known in several places: {places}")
-    return matches[0]
-
-
-async def deliver(found: Found, answer: Answer, timeout: float) -> None:
-    _check(found, answer)
-    said = json.dumps([answer.reply, answer.answers, answer.message])
-    digest = blake2b(said.encode(), digest_size=12).hexdigest()
-    session = await found.mailbox.record(session_key(found.runtime, answer.session_id))
-    answer.directory = session and session.directory
-
-    match await found.mailbox.answer(found.runtime, answer, digest):
-        case "taken":
-            raise errors.AlreadyAnswered(f"another answer to {found.id!r} is on its way")
-        case "expired":
-            raise errors.RequestExpired(f"{found.id!r} no longer waits for an answer")
-        case "offline":
-            raise errors.RuntimeOffline(f"no connector that takes answers is connected to {found}")
-
-    deadline, pause = monotonic() + timeout, 0.005
-    while True:
-        latest = await _read(found.mailbox, found.runtime, found.id)
-        if latest is None:
-            raise errors.UnknownRequest(f"{found.id!r} has been forgotten")
-        if latest.request.phase == RequestPhase.CLOSED:
-            return _judge(latest, answer, latest.claimant == digest)
-        if latest.claimant == REFUSED:
+    async def _wait(self, deadline: float) -> None:
+        found, outage = self._found, None
+        async for _ in polls(0.1):
+            try:
+                latest = await requests.read(found.mailbox, found.runtime, found.id)
+            except errors.RedisUnavailable as error:
+                outage = error
+            else:
+                if latest is None:
+                    raise self._unconfirmed("Redis has lost the prompt")
+                if latest.claimant == "deadline":
+                    # It has replaced a claim that was void, and with it the delivery's marks.
+                    latest = replace(found, request=latest.request)
+                if latest.request.phase == RequestPhase.CLOSED:
+                    await self._judge(latest)
+                    return
+                if latest.claimant == REFUSED:
+                    deadline = min(deadline, monotonic() + RESOLUTION_SECONDS)
+                found, outage = latest, None
+            if monotonic() >= deadline:
+                break
+        if found.claimant == REFUSED:
             raise errors.RequestExpired(f"the runtime no longer waits for {found.id!r}")
-        if monotonic() >= deadline:
-            raise errors.AnswerUnconfirmed(
-                f"the answer to {found.id!r} is queued but not confirmed; is a worker running?"
-            )
-        await asyncio.sleep(pause := min(2 * pause, 0.2))
+        if not (found.taken and found.claimant == self._digest):
+            raise outage or self._unconfirmed(await _silent_part(found))
 
+    async def _judge(self, closed: Found) -> None:
+        """Raise unless the agent got this answer."""
+        ours = closed.claimant == self._digest
+        if ours and closed.taken:
+            return
+        if closed.request.resolution == Resolution.EXPIRED:
+            # A connector that marks nothing may have sent it, and died before it could say so.
+            lost = closed.request.detail in (Reason.DEADLINE, Reason.RUNTIME_LOST)
+            if ours and (closed.sent or (lost and not await _confirms(closed))):
+                raise errors.AnswerUnconfirmed(
+                    f"the answer to {closed.id!r} may have been taken: the runtime fell silent"
+                    " before it confirmed"
+                )
+            raise requests.why_closed(closed)
+        same = self._same_as_published(closed, ours)
+        if same is None and ours:
+            if not await _confirms(closed):
+                return  # Its event is the only confirmation that such a connector gives.
+            if closed.sent:
+                raise self._unconfirmed("the runtime took an answer, and did not say which")
+        if not same:
+            raise requests.why_closed(closed)
 
-async def _read(mailbox: Mailbox, runtime: str, request_id: str) -> Found | None:
-    key = request_key(runtime, request_id)
-    stored, asked, claim = await mailbox.fields([key, asked_field(key), claim_field(key)])
-    request = stored and decode_record(key, stored)
-    if not isinstance(request, Request) or request.phase == RequestPhase.EARLY:
-        return None
-    update = LogEntry.model_validate_json(asked).status_update if asked else None
-    _, claimant, *marks = claim.decode().split() if claim else (None, None)
-    return Found(mailbox, runtime, request_id, request, update, claimant, "sent" in marks)
+    def _same_as_published(self, closed: Found, ours: bool) -> bool | None:
+        """Whether the resolution shows that the agent got the same. None if it cannot tell."""
+        request, answer = closed.request, self._answer
+        if closed.taken:
+            return False  # The runtime took a different answer from the bridge.
+        if answer.answers is not None:
+            if request.resolution != Resolution.REPLIED:
+                return False
+            known = request.answers_digest
+            return None if known is None else known == digest_of_answers(answer.answers)
+        if answer.type == "question":
+            return request.resolution == Resolution.REJECTED
+        # A connector sends `once` for `always` if that would also approve an expired prompt.
+        if request.detail is None or (answer.reply, request.detail) == ("always", "once"):
+            return None
+        if request.detail != answer.reply:
+            return False
+        # A resolution does not tell its message.
+        others = not ours and closed.claimant not in (None, REFUSED, "deadline")
+        return None if answer.message or others else True
 
-
-def _check(found: Found, answer: Answer) -> None:
-    if answer.type != found.request.type:
-        how = "answers, or reject" if answer.type == "permission" else "once, always or reject"
-        raise errors.WrongAnswerType(f"{found.id!r} is a {found.request.type}: give {how}")
-    # Checked here, since OpenCode accepts the wrong number of answers without an error.
-    interrupt = found.asked.interrupt if found.asked else None
-    questions = interrupt.details.questions if interrupt and interrupt.details else None
-    if answer.answers is not None and questions:
-        if len(answer.answers) != len(questions):
-            counts = f"{len(questions)} question(s), and got {len(answer.answers)} answer(s)"
-            raise errors.WrongAnswerCount(f"{found.id!r} has {counts}")
-        for number, (question, labels) in enumerate(zip(questions, answer.answers, strict=True), 1):
-            if len(labels) > 1 and not question.multiple:
-                raise errors.WrongAnswerCount(f"question {number} of {found.id!r} takes one choice")
-
-
-def _judge(closed: Found, answer: Answer, ours: bool) -> None:
-    """Raise unless the request was closed the way that this answer says."""
-    resolution, detail = closed.request.resolution, closed.request.detail
-    if answer.type == "permission":
-        # The connector sends `once` for `always` if that would also approve an expired prompt.
-        same = detail == answer.reply or (ours and (answer.reply, detail) == ("always", "once"))
-    else:
-        same = (
-            resolution == Resolution.REJECTED
-            if answer.reply
-            else resolution == Resolution.REPLIED and ours
+    def _unconfirmed(self, why: str) -> errors.AnswerUnconfirmed:
+        return errors.AnswerUnconfirmed(
+            f"the answer to {self._found.id!r} is not confirmed, and may still take effect: {why}"
         )
-    if resolution == Resolution.EXPIRED and ours and closed.sent:
-        raise errors.AnswerUnconfirmed(
-            f"the answer to {closed.id!r} was sent as the connection broke, and may have been taken"
-        )
-    if resolution == Resolution.EXPIRED or not same:
-        raise why_closed(closed)
 
 
-def why_closed(closed: Found) -> errors.AnswerError:
-    resolution, detail = closed.request.resolution, closed.request.detail
-    if resolution == Resolution.EXPIRED:
-        return errors.RequestExpired(f"{closed.id!r} has expired ({detail})")
-    return errors.AlreadyAnswered(f"{closed.id!r} has been answered: {detail or resolution}")
+async def _confirms(found: Found) -> bool:
+    declared = await found.mailbox.connector(found.runtime)
+    return declared is not None and declared.confirms
+
+
+async def _silent_part(found: Found) -> str:
+    mailbox, who = found.mailbox, f"the connector of runtime {found.runtime!r}"
+    declared, now = await mailbox.connector(found.runtime), await mailbox.now()
+    if found.sent and declared and declared.until > now:
+        return f"runtime {found.runtime!r} was sent it, and has not replied"
+    if not declared or declared.until <= now:
+        return f"{who} has gone offline"
+    status = await mailbox.status()
+    if not status.workers or await mailbox.is_stuck(now):
+        return f"no worker is reading stream {mailbox.stream!r}"
+    return "; ".join([f"{who} has not delivered it", *declared.problems])
+
+
+async def _within(seconds: float, job: Coroutine[Any, Any, Result]) -> Result:
+    """Unlike `asyncio.timeout`, this does not wait for a stalled connection to be torn down."""
+    task = asyncio.create_task(job)
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())
+    try:
+        if not (await asyncio.wait([task], timeout=seconds))[0]:
+            raise TimeoutError
+        return task.result()
+    finally:
+        task.cancel()

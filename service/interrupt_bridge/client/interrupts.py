@@ -8,10 +8,12 @@ from typing import Literal, Self, overload
 from pydantic import ValidationError
 
 from interrupt_bridge import settings
-from interrupt_bridge.client import answering
+from interrupt_bridge.client import requests
+from interrupt_bridge.client.answering import Answering
 from interrupt_bridge.client.following import OLDEST, follow
 from interrupt_bridge.errors import SettingError
 from interrupt_bridge.store.connection import Connection
+from interrupt_bridge.store.keys import position
 from interrupt_bridge.store.mailbox import Mailbox
 from interrupt_bridge.store.reader import Reader
 from interrupt_bridge.validation import first_problem
@@ -80,15 +82,17 @@ class Client:
         """
         for reader in self._mailboxes.values():
             await reader.check_format()
-            async for raw in reader.asked_updates():
-                if update := LogEntry.model_validate_json(raw).status_update:
+            async for page in reader.asked_updates():
+                updates = (LogEntry.model_validate_json(raw).status_update for raw in page)
+                # The index does not keep the order of those asked in one millisecond.
+                for update in sorted(filter(None, updates), key=lambda u: position(u.offset)):
                     yield update
 
     async def interrupt(self, request_id: str, *, runtime: str | None = None) -> StatusUpdate:
         """The asked update of one interrupt. If it does not wait, an `AnswerError` says why."""
-        found = await answering.find(self._mailboxes.values(), request_id, runtime)
+        found = await requests.find(self._mailboxes.values(), request_id, runtime)
         if found.asked is None:
-            raise answering.why_closed(found)
+            raise requests.why_closed(found)
         return found.asked
 
     async def answer(
@@ -109,11 +113,12 @@ class Client:
         `answers`, a list of labels for each question, or the reply `reject`. `runtime` picks
         among runtimes that share the id, and `type` refuses an interrupt of the other type.
 
-        The first answer wins, and repeating it is harmless. Raises an `AnswerError` otherwise.
+        The first answer wins, and repeating it is harmless. Raises an `AnswerError` otherwise:
+        after any but `AnswerUnconfirmed`, this answer has no effect.
         """
         if (reply is None) == (answers is None):
             raise SettingError("give either a reply or answers")
-        found = await answering.find(self._mailboxes.values(), request_id, runtime)
+        found = await requests.find(self._mailboxes.values(), request_id, runtime)
         implied = found.request.type if reply == "reject" else "permission" if reply else "question"
         if type and type != found.request.type:
             implied = type
@@ -125,7 +130,7 @@ class Client:
             )
         except ValidationError as error:
             raise SettingError(first_problem(error)) from None
-        await answering.deliver(found, answer, timeout)
+        await Answering(found, answer).run(timeout)
 
     async def _starts(self, after: After) -> dict[Reader, str]:
         if isinstance(after, str):

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from interrupt_bridge.client import snapshots
+from interrupt_bridge.client.desk import Desk
 from interrupt_bridge.client.following import follow
-from interrupt_bridge.client.interrupts import Client
 from interrupt_bridge.client.snapshots import Snapshot
 from interrupt_bridge.errors import AmbiguousId, RuntimeOffline
 from interrupt_bridge.event_builders import never_started
@@ -45,7 +45,7 @@ class Conversation:
     """Its session, if that is remembered. One that was begun elsewhere has the context's id."""
 
 
-class TaskClient(Client):
+class TaskClient(Desk):
     async def entries(self, after: dict[str, str]) -> AsyncGenerator[bytes, None]:
         """Like `subscribe` with artifacts, but yields each entry as its JSON bytes."""
         return follow(await self._starts(after))

@@ -54,7 +54,7 @@ def _properties(envelope: Envelope) -> Properties | None:
         raise Unusable("type: missing, or not a string")
     validate = _VALIDATORS.get(kind)
     if validate is None:
-        if kind.startswith(("permission.", "question.")):
+        if kind.startswith(("permission.", "question.")) or kind.endswith(".asked"):
             # A person may be waiting behind it, so it must not be skipped in silence.
             raise Unusable(f"type: unknown interrupt event {kind[:100]!r}")
         return None

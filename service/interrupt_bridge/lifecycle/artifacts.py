@@ -6,11 +6,11 @@ from zlib import crc32
 import msgspec
 
 from interrupt_bridge.lifecycle import properties
-from interrupt_bridge.lifecycle.details import shorten
 from interrupt_bridge.lifecycle.event import Event, Verdict
 from interrupt_bridge.lifecycle.loaded_state import Output, State
 from interrupt_bridge.lifecycle.records import Chunk, Part, Piece, Session, Task, chunk_key
 from interrupt_bridge.lifecycle.states import ArtifactKind, Suppressed
+from interrupt_bridge.lifecycle.visible_text import shorten
 
 KINDS = {
     "text": ArtifactKind.TEXT,
@@ -28,13 +28,16 @@ def message_updated(state: State, event: Event, body: properties.MessageUpdated,
     if body.info.role == "user" and session.user_message != body.info.id:
         session.user_message = body.info.id
         state.save_session(session, event.at)
+    elif body.info.summary is True and session.summary_message != body.info.id:
+        session.summary_message = body.info.id
+        state.save_session(session, event.at)
 
 
 def part_updated(state: State, event: Event, body: properties.PartUpdated, _: object) -> Verdict:
     part, session = body.part, _session(state, event)
     kind = KINDS.get(part.type)
-    from_person = part.message_id is not None and part.message_id == session.user_message
-    if kind is None or from_person or session.parent or not session.task:
+    hidden = part.message_id and part.message_id in (session.user_message, session.summary_message)
+    if kind is None or hidden or session.parent or not session.task:
         return Suppressed.NOT_OUTPUT
     task = state.tasks[session.task]
     key = event.part_key
@@ -100,6 +103,7 @@ def _tool_call(part: properties.Part, tool: properties.ToolState) -> str:
 
 def _publish(state: State, task: Task, at: int, piece: Piece, *, last: bool) -> None:
     task.artifact_updates += 1
+    task.note = None  # Output shows that a retry is over.
     state.updates.append(Output(task, task.artifact_updates, piece, last))
     if task.output and task.output[-1].artifact_id == piece.artifact_id:
         *earlier, previous = task.output

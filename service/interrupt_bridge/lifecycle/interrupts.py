@@ -1,7 +1,5 @@
 """The rules for an ask and for its resolution."""
 
-from typing import Any
-
 from interrupt_bridge.lifecycle import details, properties, session_trees, tasks
 from interrupt_bridge.lifecycle.event import Event, Policy, Unusable, Verdict
 from interrupt_bridge.lifecycle.loaded_state import State
@@ -17,26 +15,14 @@ from interrupt_bridge.lifecycle.states import (
 from interrupt_contracts.events import InterruptType
 
 
-def permission_asked(
-    state: State, event: Event, body: properties.PermissionAsked, policy: Policy
-) -> Verdict:
-    return _ask(state, event, policy, body.request_id, "permission", details.of_permission(body))
-
-
-def question_asked(
-    state: State, event: Event, body: properties.QuestionAsked, policy: Policy
-) -> Verdict:
-    return _ask(state, event, policy, body.request_id, "question", details.of_question(body))
-
-
-def _ask(
+def asked(
     state: State,
     event: Event,
+    body: properties.PermissionAsked | properties.QuestionAsked,
     policy: Policy,
-    request_id: str,
-    kind: InterruptType,
-    shown: dict[str, Any],
 ) -> Verdict:
+    kind: InterruptType = "permission" if type(body) is properties.PermissionAsked else "question"
+    request_id = body.request_id
     known: Request | None = state.records[event.request_key]
     if known and known.phase != RequestPhase.EARLY:
         if conflict := _conflict(known, kind, event.session_id):
@@ -56,7 +42,11 @@ def _ask(
         state.tasks[line[0].task].mark_heard_from()
     if line[0].phase == SessionPhase.IDLE:
         session_trees.set_phase(state, line, SessionPhase.UNKNOWN, event.at)
-    tasks.ask(state, task, event, request_id, kind, shown, policy.interrupt_ttl_ms)
+    ttl_ms, own_ms = policy.interrupt_ttl_ms, None
+    if body.expires_in is not None:
+        seconds = details.seconds_to_answer(body)
+        own_ms = int(seconds * 1000) if seconds is not None and seconds * 1000 < ttl_ms else None
+    tasks.ask(state, task, event, request_id, kind, details.of_ask(body, line), ttl_ms, own_ms)
     if root.canceled:
         # `tasks.expire` may raise `Unfinished`, and the ask would then be applied a second time.
         tasks.close(state, task, event.at, request_id, Resolution.EXPIRED, Reason.CANCELED)

@@ -50,6 +50,8 @@ class StatusChange(Struct, gc=False):
     request_key: str | None = None
     interrupt: Interrupt | None = None
     message: str | None = None
+    deadline: int | None = None
+    """Of an ask that has one of its own, before `--interrupt-ttl`."""
 
 
 class Output(Struct, gc=False):

@@ -9,7 +9,14 @@ from hashlib import sha256
 
 from msgspec import Struct, json
 
-from interrupt_bridge.lifecycle.states import RequestPhase, SessionPhase, TaskStage, TaskState
+from interrupt_bridge.lifecycle.states import (
+    Reason,
+    RequestPhase,
+    Resolution,
+    SessionPhase,
+    TaskStage,
+    TaskState,
+)
 from interrupt_contracts.events import InterruptType
 
 # A key is one letter for the kind, then its ids. Runtime names cannot hold the separator.
@@ -99,6 +106,8 @@ class Session(Record):
     """On a root: open tasks that its subagents began before their parent was known."""
     user_message: str | None = None
     """The id of the person's last message, whose parts must not be published as output."""
+    summary_message: str | None = None
+    """The id of its last compaction's summary, which is no output either."""
 
     def references(self) -> Iterable[str]:
         if self.task:
@@ -126,6 +135,14 @@ class Request(Record):
     answered_by: str | None = None
     answers_digest: str | None = None
     """`digest_of_answers` of what the agent got, if a question's reply told."""
+
+    @property
+    def expired(self) -> bool:
+        return self.phase == RequestPhase.CLOSED and self.resolution == Resolution.EXPIRED
+
+    @property
+    def passed_deadline(self) -> bool:
+        return self.expired and self.detail == Reason.DEADLINE
 
     def references(self) -> Iterable[str]:
         return (task_key(self.task),) if self.task and self.phase == RequestPhase.PENDING else ()
@@ -200,6 +217,12 @@ class Task(Record):
     """Its newest output. What came before is in `chunks` records of their own."""
     chunks: int = 0
     artifact_updates: int = 0
+    note: str | None = None
+    """The message of its last status update, while that holds."""
+    retry_reasons: tuple[int, ...] = ()
+    """Checksums of the latest reasons for a retry that it has published."""
+    unanswered: int = 0
+    """How many of its requests passed their deadline."""
 
     @property
     def stage(self) -> str:
@@ -209,6 +232,11 @@ class Task(Record):
         if self.starting:
             return TaskStage.STARTING
         return TaskStage.RUNNING if self.saw_busy else TaskStage.UNCONFIRMED
+
+    @property
+    def message(self) -> str | None:
+        """What its status says. An earlier release stored only the error."""
+        return self.note or (self.error if self.state == TaskState.FAILED else None)
 
     def mark_starting(self) -> None:
         """For a task that has just been opened: to STARTING."""

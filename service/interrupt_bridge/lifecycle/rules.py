@@ -40,8 +40,8 @@ class Rule(Struct, frozen=True):
 
 
 RULES: dict[type[properties.Properties], Rule] = {
-    properties.PermissionAsked: Rule(interrupts.permission_asked, [session, request, wanted_task]),
-    properties.QuestionAsked: Rule(interrupts.question_asked, [session, request, wanted_task]),
+    properties.PermissionAsked: Rule(interrupts.asked, [session, request, wanted_task]),
+    properties.QuestionAsked: Rule(interrupts.asked, [session, request, wanted_task]),
     properties.PermissionReplied: Rule(interrupts.permission_replied, [request]),
     properties.QuestionReplied: Rule(interrupts.question_replied, [request]),
     properties.QuestionRejected: Rule(interrupts.question_rejected, [request]),

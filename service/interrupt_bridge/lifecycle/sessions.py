@@ -1,13 +1,18 @@
 """The rules for what a session or a task does: work, rest, fail, end, or gain a parent."""
 
-from interrupt_bridge.lifecycle import details, properties, session_trees, tasks
+from zlib import crc32
+
+from interrupt_bridge.lifecycle import properties, session_trees, tasks
 from interrupt_bridge.lifecycle.event import Event, Policy, Unusable, Verdict
 from interrupt_bridge.lifecycle.loaded_state import State
+from interrupt_bridge.lifecycle.records import Task
 from interrupt_bridge.lifecycle.states import Reason, SessionPhase, Suppressed, TaskStage, TaskState
+from interrupt_bridge.lifecycle.visible_text import shorten
 
 ABORT = "MessageAbortedError"
 MAX_ERROR = 2000
 MAX_TITLE = 200
+MAX_RETRY_REASONS = 16
 
 
 def session_status(
@@ -21,14 +26,24 @@ def session_status(
     line = session_trees.enter(state, event)
     if len(line) == 1:
         session_trees.start(state, event, line[0], policy)
+    reason = None
+    if status.type == "retry":
+        reason = shorten(status.message or "The provider failed", MAX_ERROR)
     if line[0].task:
         task = state.tasks[line[0].task]
         task.mark_running()
-        task.error = None
-        if status.type == "retry":
-            task.error = details.shorten(status.message or "The provider failed", MAX_ERROR)
+        task.error = reason
+    if reason and (task_id := line[0].task or line[-1].task):
+        _tell_of_retry(state, state.tasks[task_id], event.at, reason)
     session_trees.set_phase(state, line, SessionPhase.BUSY, event.at)
     return None
+
+
+def _tell_of_retry(state: State, task: Task, at: int, reason: str) -> None:
+    """Once for each reason, since an agent may retry for hours."""
+    if (checksum := crc32(reason.encode())) not in task.retry_reasons:
+        task.retry_reasons = (*task.retry_reasons, checksum)[-MAX_RETRY_REASONS:]
+        tasks.publish(state, task, at, task.state, message=f"Retrying: {reason}")
 
 
 def task_started(state: State, event: Event, _: object, policy: Policy) -> Verdict:
@@ -67,7 +82,7 @@ def session_error(
     if not session.task:
         return Suppressed.NO_OPEN_TASK
     task = state.tasks[session.task]
-    task.error = details.shorten(error or "The runtime reported an error", MAX_ERROR)
+    task.error = shorten(error or "The runtime reported an error", MAX_ERROR)
     task.mark_heard_from()
     return None
 
@@ -115,7 +130,7 @@ def task_ended(state: State, event: Event, body: properties.TaskEnded, policy: P
         # An agent that only asks never ends its tasks. That is no failure, so none is published.
         outcome = outcome if task.stage == TaskStage.RUNNING else None
     reason = body.reason or Reason.TURN_ENDED
-    task.error = details.shorten(body.message or task.error or reason, MAX_ERROR)
+    task.error = shorten(body.message or task.error or reason, MAX_ERROR)
     state.save_task(task, event.at)
     tasks.end_task(state, task, event.at, outcome, reason)
     if task.root == root.id:
@@ -137,7 +152,7 @@ def session_updated(
         if any(ancestor.id == session.id for ancestor in above):
             raise Unusable("properties.info.parentID: this link would close a cycle")
     if info and info.title:
-        session.title = details.shorten(info.title, MAX_TITLE)
+        session.title = shorten(info.title, MAX_TITLE)
     if above:
         # It counted as a root until now, so the real root takes over what it kept track of.
         root = above[-1]

@@ -6,7 +6,7 @@ The rules decide when to take them. The steps see to it that each ask is resolve
 
 from collections.abc import Callable
 from hashlib import blake2b
-from typing import Any
+from typing import Any, cast
 
 from interrupt_bridge.lifecycle.event import Event
 from interrupt_bridge.lifecycle.loaded_state import Interrupt, State, StatusChange
@@ -20,7 +20,13 @@ from interrupt_bridge.lifecycle.records import (
     session_key,
     task_key,
 )
-from interrupt_bridge.lifecycle.states import InterruptPhase, RequestPhase, Resolution, TaskState
+from interrupt_bridge.lifecycle.states import (
+    InterruptPhase,
+    Reason,
+    RequestPhase,
+    Resolution,
+    TaskState,
+)
 from interrupt_contracts.events import InterruptType
 
 PAGE_SIZE = 64
@@ -45,6 +51,7 @@ def publish(
     task.sequence += 1
     task.state = task_state
     task.state_at = at
+    task.note = message
     state.save_task(task, at)
     state.updates.append(StatusChange(task, task_state, task.sequence, at, key, interrupt, message))
 
@@ -77,13 +84,22 @@ def end_task(state: State, task: Task, at: int, outcome: str | None, reason: str
     task.mark_ended()
     task.error = task.error if outcome == TaskState.FAILED else None
     if outcome:
-        publish(state, task, at, outcome, message=task.error)
+        publish(state, task, at, outcome, message=_last_words(task))
     state.save_task(task, at)
     line = state.lineage(task.runtime, task.root)
     line[0].task = None
     line[-1].adopted = tuple(other for other in line[-1].adopted if other != task.id)
     state.save_session(line[0], at)
     state.save_session(line[-1], at)
+
+
+def _last_words(task: Task) -> str | None:
+    if not (count := task.unanswered):
+        return task.error
+    note = "A prompt went unanswered until its deadline, and was not approved."
+    if count > 1:
+        note = f"{count} prompts went unanswered until their deadlines, and were not approved."
+    return f"{task.error}\n{note}" if task.error else note
 
 
 def ask(
@@ -94,8 +110,9 @@ def ask(
     kind: InterruptType,
     details: dict[str, Any],
     ttl_ms: int,
+    own_ms: int | None,
 ) -> None:
-    """Make a request PENDING, and publish its asked update."""
+    """Make a request PENDING, and publish its asked update. `own_ms` is shorter than `ttl_ms`."""
     at, session_id = event.at, event.session_id
     if len(task.waiting) >= PAGE_SIZE:
         number = task.pages[-1] + 1 if task.pages else 0
@@ -110,11 +127,13 @@ def ask(
     state.put(key, Request(at, RequestPhase.PENDING, kind, session_id, task.id))
 
     subagent = None if session_id == task.root else _subagent(state, task, session_id)
-    expires_at = (at + ttl_ms + 999) // 1000
+    expires_at = (at + (ttl_ms if own_ms is None else own_ms) + 999) // 1000
     interrupt = Interrupt(
         request_id, request_id, kind, InterruptPhase.ASKED, subagent, expires_at, details
     )
     publish(state, task, at, TaskState.INPUT_REQUIRED, key, interrupt)
+    if own_ms is not None:
+        cast(StatusChange, state.updates[-1]).deadline = at + own_ms
 
 
 def close(
@@ -141,6 +160,7 @@ def close(
     interrupt.resolution, interrupt.answered_by = resolution, answered_by
     if resolution == Resolution.EXPIRED:
         interrupt.reason = detail
+        task.unanswered += detail == Reason.DEADLINE
     else:
         interrupt.reply = detail
     if not task.pending:

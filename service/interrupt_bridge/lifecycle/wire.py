@@ -77,11 +77,15 @@ class LogEntry(_Object, rename="camel"):
     artifact_update: _ArtifactUpdate | None = None
 
 
-def status(task: Task, state: str, at: int, message: str | None) -> dict[str, Any]:
+def current_status(task: Task) -> dict[str, Any]:
+    return status(task, task.state, task.state_at, task.message, task.sequence)
+
+
+def status(task: Task, state: str, at: int, message: str | None, sequence: int) -> dict[str, Any]:
     result = _status(state, at)
     if message:
         result["message"] = {
-            "messageId": f"{task.token}:error",
+            "messageId": f"{task.token}:{'error' if state == TaskState.FAILED else sequence}",
             "role": "ROLE_AGENT",
             "parts": [{"text": message}],
         }
@@ -117,7 +121,9 @@ def log_entry(update: StatusChange | Output, stream: str, offset: str) -> LogEnt
         place = _StreamHints(f"{task.token}:{update.sequence}", update.sequence)
         metadata = _Metadata(_Shared(session, place, update.interrupt), route)
         state, at, message = update.state, update.at, update.message
-        now = status(task, state, at, message) if message else _encoded_status(state, at)
+        now: Raw | dict[str, Any] = _encoded_status(state, at)
+        if message:
+            now = status(task, state, at, message, update.sequence)
         return LogEntry(_StatusUpdate(task.id, task.context, now, metadata))
     piece, last = update.piece, update.last
     shared = _Shared(session, hints(task, piece, f"a{update.number}", last=last))

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from interrupt_bridge.lifecycle.states import RequestPhase, Resolution
+from interrupt_bridge.lifecycle.states import RequestPhase
 from interrupt_bridge.runtimes.appender import Appender
-from interrupt_bridge.runtimes.base import Rereadable, Runtime
+from interrupt_bridge.runtimes.base import Rereadable, Runtime, Standing
 from interrupt_contracts.commands import Answer
 
 
@@ -12,20 +12,17 @@ async def deliverable(
     answer: Answer, runtime: Runtime, appender: Appender, canceling: Collection[str]
 ) -> Answer | None:
     """The answer as it may be delivered, once the worker has applied all that was heard."""
-    stale = {answer.request_id: False}
-    if isinstance(runtime, Rereadable):
-        # The runtime may have sent an abort that has yet to arrive.
-        listed = await runtime.listed(answer.directory, answer.session_id)
-        stale = {each.id: each.stale for each in listed if each.type == answer.type}
-        if stale.get(answer.request_id, True):
-            return None
+    # The runtime may have sent an abort that has yet to arrive.
+    standing = await runtime.standing(answer) if isinstance(runtime, Rereadable) else Standing(True)
+    if not standing.waits:
+        return None
     await appender.applied()
-    known = await appender.mailbox.requests(appender.runtime, stale)
+    known = await appender.mailbox.requests(appender.runtime, {answer.request_id, *standing.others})
     request = known[answer.request_id]
     if not request or request.phase != RequestPhase.PENDING or request.task in canceling:
         return None
-    expired = (each and each.resolution == Resolution.EXPIRED for each in known.values())
-    if answer.reply == "always" and (any(stale.values()) or any(expired)):
+    expired = any(each and each.expired for each in known.values())
+    if answer.reply == "always" and (standing.leftovers or expired):
         # `always` would also approve the session's requests that are over.
         return answer.model_copy(update={"reply": "once"})
     return answer

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from interrupt_bridge.errors import BridgeError
 from interrupt_bridge.event_builders import NewEvent
 from interrupt_bridge.lifecycle.states import Reason
-from interrupt_contracts.commands import Answer, Prompt, SubagentPolicy
+from interrupt_contracts.commands import Answer, Identity, Prompt, SubagentPolicy
 from interrupt_contracts.events import InterruptType, TerminalState
 
 
@@ -23,6 +23,10 @@ class RuntimeFailure(BridgeError):
 
 class Rejected(RuntimeFailure):
     """The runtime is there, but answered this request with an error."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class NotSent(RuntimeFailure):
@@ -36,6 +40,7 @@ class Declaration:
     provider: str
     directory: str | None = None
     subagent_policy: SubagentPolicy = field(default_factory=SubagentPolicy)
+    identity: Identity | None = None
 
 
 class Runtime(ABC):
@@ -57,6 +62,10 @@ class Runtime(ABC):
 
         It is called once for an answer, unless it raises `NotSent`.
         """
+
+    async def dismiss(self, rejection: Answer) -> None:
+        """The prompt has passed its deadline. Tell the agent no, if it still waits."""
+        await self.answer(rejection)
 
 
 class TakesMessages(Runtime):
@@ -98,6 +107,17 @@ class Listed:
 
 
 @dataclass(frozen=True)
+class Standing:
+    """How a request stands in the runtime."""
+
+    waits: bool
+    others: Collection[str] = ()
+    """Its session's requests, which an `always` could approve too."""
+    leftovers: bool = False
+    """Some of those may belong to a turn that is over."""
+
+
+@dataclass(frozen=True)
 class LatestTurn:
     began: int
     output: list[NewEvent]
@@ -106,6 +126,8 @@ class LatestTurn:
     """How it ended, if the session is not running."""
     reason: str = Reason.RUNTIME_LOST
     message: str | None = None
+    seen_to_end: bool = True
+    """False if the runtime has no record of its end, so that `state` is inferred."""
 
 
 class Rereadable(Runtime):
@@ -116,8 +138,15 @@ class Rereadable(Runtime):
         """Where a request may be waiting that the bridge has never heard of."""
 
     @abstractmethod
-    async def listed(self, directory: str | None, session_id: str | None = None) -> list[Listed]:
-        """The requests of a directory, or of one session in it."""
+    async def listed(self, directory: str | None) -> list[Listed]: ...
+
+    @abstractmethod
+    async def standing(self, answer: Answer) -> Standing:
+        """Asked just before the answer is delivered. It should work even when `listed` fails."""
+
+    async def dismiss(self, rejection: Answer) -> None:
+        if (await self.standing(rejection)).waits:
+            await self.answer(rejection)
 
     @abstractmethod
     async def missed_ask(self, request: Listed) -> list[NewEvent]:

@@ -6,21 +6,25 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from enum import StrEnum
 from itertools import count
+from time import monotonic
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from interrupt_bridge.errors import BridgeError, NewerFormat
 from interrupt_bridge.event_builders import NewEvent
 from interrupt_bridge.jobs import Backoff, polls, replica_name, run_together
+from interrupt_bridge.runtimes import name_check
 from interrupt_bridge.runtimes.appender import RENEW_SECONDS, Appender, Overflow
 from interrupt_bridge.runtimes.base import Rereadable, Runtime, RuntimeFailure
 from interrupt_bridge.runtimes.executor import Executor, commands_of
 from interrupt_bridge.runtimes.held import HeldPrompts
 from interrupt_bridge.runtimes.held_reconciler import HeldReconciler
+from interrupt_bridge.runtimes.name_check import Name
 from interrupt_bridge.runtimes.reconciler import Reconciler
 from interrupt_bridge.runtimes.troubles import Troubles
 from interrupt_bridge.store.leases import Lease, LeaseTaken
 from interrupt_bridge.store.mailbox import Mailbox
+from interrupt_bridge.timing import LEASE_SECONDS
 from interrupt_contracts.commands import Connector
 
 log = logging.getLogger(__name__)
@@ -32,7 +36,12 @@ class WhenTaken(StrEnum):
     """What a connector does if another process has its runtime's name."""
 
     STAND_BY = "stand by"
+    """For a replica of the same server, that is. If it is another agent, the connector exits."""
     NEXT_NAME = "take the first free NAME~2, NAME~3"
+
+
+class NameTaken(BridgeError):
+    """The runtime's name stands for another agent."""
 
 
 class State(StrEnum):
@@ -83,6 +92,7 @@ class RuntimeConnector:
         self._owner = replica_name()
         self._appender: Appender | None = None
         self._backoff = Backoff()
+        self._taken_since: float | None = None
         self._metrics = ConnectorMetrics(registry)
 
     def problems(self) -> list[str]:
@@ -102,9 +112,10 @@ class RuntimeConnector:
                 troubles = Troubles(self._metrics.count_failure)
                 await self._serve(Appender(await self._acquire(), troubles))
             except LeaseTaken:
-                self._enter(State.STANDING_BY)
+                if not self._taken_since:
+                    self._enter(State.STANDING_BY)
                 await asyncio.sleep(RENEW_SECONDS)
-            except NewerFormat:
+            except (NewerFormat, NameTaken):
                 raise
             except Exception as error:
                 known = isinstance(error, BridgeError)
@@ -135,6 +146,7 @@ class RuntimeConnector:
             **vars(await self._runtime.declare()),
             owner=self._owner,
             commands=commands_of(self._runtime),
+            confirms=True,
             holds_prompts=isinstance(self._runtime, HeldPrompts),
         )
 
@@ -143,6 +155,7 @@ class RuntimeConnector:
         while True:
             lease = Lease(self._mailbox, name, declaration)
             try:
+                await self._check_name(name, declaration)
                 await lease.acquire()
             except LeaseTaken:
                 if self._when_taken is not WhenTaken.NEXT_NAME:
@@ -151,6 +164,22 @@ class RuntimeConnector:
             else:
                 self.name = name
                 return lease
+
+    async def _check_name(self, name: str, declaration: Connector) -> None:
+        found = await name_check.check(name, declaration, self._runtime, self._mailbox)
+        if found is not Name.ANOTHER_AGENTS or self._when_taken is WhenTaken.NEXT_NAME:
+            self._taken_since = None
+        # Its holder may have just died, so wait out one lease.
+        elif monotonic() - (since := self._taken_since or monotonic()) > LEASE_SECONDS:
+            raise NameTaken(
+                f"the runtime name {name!r} is taken by another agent, which is connected or has"
+                " tasks open: give this one a name of its own with --runtime"
+            )
+        else:
+            self._taken_since = since
+            self._enter(State.STANDING_BY, f"the name {name!r} is taken by another agent")
+        if found is not Name.OURS:
+            raise LeaseTaken
 
     async def _serve(self, appender: Appender) -> None:
         """One tenure. The lease is held only while connected, so it says that answers can go."""

@@ -7,6 +7,7 @@ from secrets import token_hex
 from interrupt_bridge import event_builders as build
 from interrupt_bridge.errors import RedisUnavailable
 from interrupt_bridge.jobs import Backoff
+from interrupt_bridge.lifecycle.records import request_key
 from interrupt_bridge.runtimes.answer_check import deliverable
 from interrupt_bridge.runtimes.appender import Appender
 from interrupt_bridge.runtimes.base import NotSent, Runtime, RuntimeFailure
@@ -28,6 +29,28 @@ class Delivery:
 
     async def run(self) -> str:
         """Return the outcome. It raises only if nothing has left, and may then be run again."""
+        troubles = self._appender.troubles
+        try:
+            outcome = await self._dismiss() or await self._deliver()
+        except RuntimeFailure as error:
+            troubles.note("deliver", str(error))
+            raise
+        if outcome == "done":
+            troubles.clear("deliver")
+        return outcome
+
+    async def _dismiss(self) -> str | None:
+        """The worker's rejection at a deadline is for a prompt that has been closed already."""
+        answer, appender = self._answer, self._appender
+        if answer.reply != "reject":
+            return None
+        request = await appender.mailbox.record(request_key(appender.runtime, answer.request_id))
+        if not request or not request.passed_deadline:
+            return None
+        await self._runtime.dismiss(answer)
+        return "done"
+
+    async def _deliver(self) -> str:
         while True:
             closings = self._appender.closings
             allowed = await deliverable(
@@ -55,6 +78,7 @@ class Delivery:
             except RuntimeFailure as error:
                 about = {"request": answer.request_id, "cause": str(error)}
                 log.warning("an answer may not have arrived, and is not sent again", extra=about)
+                self._appender.troubles.note("deliver", str(error))
                 return "unconfirmed"
             try:
                 await self._mark_in_the_end("taken" if taken else "refused")

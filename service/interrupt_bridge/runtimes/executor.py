@@ -73,6 +73,8 @@ class Executor:
             if step := self._step_for(command):
                 async with self._room[command.kind]:
                     kind, outcome = command.kind, await self._persist(entry, step)
+        if (kind, outcome) == ("answer", "void"):
+            self._appender.troubles.note("deliver", "an answer could not be delivered in time")
         self._count(kind, outcome)
         level = logging.INFO if outcome == "done" else logging.WARNING
         log.log(level, "command", extra={"entry": entry, "kind": kind, "outcome": outcome})

@@ -111,6 +111,10 @@ class HeldPrompts(Runtime):
             self.decide(prompt, Decision(*said))
         return prompt is not None
 
+    async def dismiss(self, rejection: Answer) -> None:
+        if prompt := self.waiting.get(rejection.request_id):
+            self.decide(prompt, Decision(expired=True))
+
     @property
     def unsent(self) -> int:
         return self._events.qsize()

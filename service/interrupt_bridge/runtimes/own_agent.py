@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry
 
 from interrupt_bridge.errors import BridgeError, RedisUnavailable
 from interrupt_bridge.event_builders import Ask
-from interrupt_bridge.jobs import polls
+from interrupt_bridge.jobs import polls, stop
 from interrupt_bridge.runtimes.connector import RuntimeConnector, State, WhenTaken
 from interrupt_bridge.runtimes.held import Decision, HeldPrompts, HeldTurn
 from interrupt_bridge.store.connection import Connection
@@ -42,8 +42,7 @@ class OwnAgent:
     async def stop(self) -> None:
         self._end_turns("canceled")
         await self.connector.flush(FLUSH_SECONDS)
-        self._running.cancel()
-        await asyncio.wait([self._running])
+        await stop(self._running)
         with suppress(TimeoutError):
             async with asyncio.timeout(FLUSH_SECONDS):
                 await self._connection.close()

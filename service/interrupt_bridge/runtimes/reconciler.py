@@ -14,7 +14,7 @@ from interrupt_bridge import event_builders as build
 from interrupt_bridge.errors import RedisUnavailable
 from interrupt_bridge.event_builders import NewEvent
 from interrupt_bridge.lifecycle.records import Request, Session, Task, session_key
-from interrupt_bridge.lifecycle.states import Reason, RequestPhase, Resolution, TaskStage
+from interrupt_bridge.lifecycle.states import Reason, RequestPhase, TaskStage
 from interrupt_bridge.runtimes.appender import Appender
 from interrupt_bridge.runtimes.base import (
     Listed,
@@ -83,7 +83,7 @@ class Reconciler:
         requests = await self._mailbox.requests(self._name, self._asked)
         closed = {name: r for name, r in requests.items() if r and r.phase == RequestPhase.CLOSED}
         self._asked.difference_update(closed)
-        return any(map(_expired, closed.values()))
+        return any(request.expired for request in closed.values())
 
     async def _reconcile(self, *, everywhere: bool) -> None:
         # The bridge first: what it shows as open had begun before the runtime is asked.
@@ -135,13 +135,20 @@ class Reconciler:
             # A rejection takes the session's other permissions with it, so a leftover waits
             # until the session rests.
             leftover = request.dismissible and request.session_id not in running
-            if leftover or (_expired(record) and not request.stale):
+            if leftover or (not request.stale and await self._is_ours_to_reject(request, record)):
                 await self._runtime.answer(_rejection(request))
             elif not request.stale and (record is None or record.phase != RequestPhase.CLOSED):
                 self._asked.add(request.id)
                 if record is None or record.phase == RequestPhase.EARLY:
                     for event in await self._runtime.missed_ask(request):
                         self._appender.put(event)
+
+    async def _is_ours_to_reject(self, request: Listed, record: Request | None) -> bool:
+        # `runtime_lost` was a guess, and the request is alive: it stays on its own screen.
+        if not record or not record.expired or record.detail == Reason.RUNTIME_LOST:
+            return False
+        # A deadline's rejection comes as a command, unless a worker of the first release set it.
+        return not await self._mailbox.is_owed(self._name, request.id)
 
     async def _endings(
         self, each: OpenTask, listed: dict[str, Listed], running: set[str], now: int, missed: bool
@@ -179,14 +186,6 @@ class Reconciler:
             if root := await mailbox.record(session_key(task.runtime, task.root)):
                 found.append(OpenTask(task, root, await mailbox.waiting(task)))
         return found
-
-
-def _expired(request: Request | None) -> bool:
-    return (
-        request is not None
-        and request.phase == RequestPhase.CLOSED
-        and request.resolution == Resolution.EXPIRED
-    )
 
 
 def _rejection(request: Listed) -> Answer:

@@ -58,8 +58,9 @@ class Plan(Struct, gc=False):
     """The consumer group delivered the entries, so the script must check that none is left out."""
     messages: list[int | str] = []  # PUBLISH: a place, or the text in A2A 0.3's shape
     asked: list[str] = []  # ZADD pending
+    deadlines: list[str] = []  # ZADD deadlines
     copies: list[str | int] = []  # HSET state: each asked update's field and place
-    resolved: list[str] = []  # ZREM pending
+    resolved: list[str] = []  # ZREM pending and deadlines
     dropped: list[str] = []  # HDEL state
     tasks: list[str] = []  # ZADD tasks
     opened: list[str] = []  # ZADD open
@@ -86,7 +87,7 @@ class Draft:
         self._start = f"{max(milliseconds, now)}-"
         self._how = how
         self._plan = Plan(head.cursor, how.channel, f"{self._start}{self._logged + 1}", head.offset)
-        self._asked: dict[str, tuple[int, int]] = {}
+        self._asked: dict[str, tuple[int, int, int | None]] = {}
         self._touched: dict[str, int] = {}
         self._lines: list[bytes] = []
         self.updates = 0
@@ -109,7 +110,7 @@ class Draft:
                 continue
             if update.state == TaskState.INPUT_REQUIRED:
                 plan.runtimes[task.runtime] = deadline = update.at + how.interrupt_ttl_ms
-                asked[key] = deadline, place
+                asked[key] = deadline, place, update.deadline
             elif not asked.pop(key, None):
                 # Only a request that an earlier commit asked is in the index.
                 plan.resolved.append(key)
@@ -122,9 +123,11 @@ class Draft:
         plan = self._plan
         plan.dropped, plan.ended = list(map(asked_field, plan.resolved)), changes.ended
         asked, copies, tasks = plan.asked, plan.copies, plan.tasks
-        for key, (deadline, place) in self._asked.items():
+        for key, (deadline, place, own) in self._asked.items():
             asked += (_digits(deadline), key)
             copies += (asked_field(key), place)
+            if own is not None:
+                plan.deadlines += (str(own), key)
         for task_id, at in self._touched.items():
             tasks += (_digits(at), task_id)
         keys = pack(changes.keys) if changes.keys else b""

@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from redis.asyncio import Redis, RedisCluster, Sentinel
 from redis.asyncio.retry import Retry
 from redis.backoff import ExponentialBackoff
-from redis.exceptions import NoScriptError, RedisClusterException, RedisError
+from redis.exceptions import NoScriptError, RedisClusterException, RedisError, ResponseError
 
 from interrupt_bridge.errors import RedisUnavailable, SettingError
 
@@ -26,6 +26,10 @@ BAD_URL = (
     "--redis-url (BRIDGE_REDIS_URL): expected redis://[user:password@]host:port[/db], rediss://…"
     " or redis+sentinel://host:port,host:port/master, with special characters percent-encoded"
 )
+
+
+class RedisRefused(RedisUnavailable):
+    """Redis answered with an error, so it is known that the command was not carried out."""
 
 
 class Script:
@@ -91,7 +95,8 @@ class Connection:
             cause = str(error).partition(" : <")[0] or type(error).__name__
             for secret in filter(None, self._secrets):
                 cause = cause.replace(secret, "***")
-            raise RedisUnavailable(f"Redis at {self.address}: {cause}") from None
+            kind = RedisRefused if isinstance(error, ResponseError) else RedisUnavailable
+            raise kind(f"Redis at {self.address}: {cause}") from None
 
     async def call(self, *command: Any, **options: Any) -> Any:
         async with self._calls:

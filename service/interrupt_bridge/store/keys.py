@@ -31,6 +31,8 @@ class Keys:
         self.meta = start + "meta"
         self.state = start + "state"
         self.pending = start + "pending"
+        self.deadlines = start + "deadlines"
+        self.owed = start + "owed"
         self.tasks = start + "tasks"
         self.open = start + "open"
         self.runtimes = start + "runtimes"
@@ -41,7 +43,7 @@ class Keys:
             **dict.fromkeys((self.input, self.log, self.dead, self.journal), "stream"),
             **dict.fromkeys((self.meta, self.state, self.connectors), "hash"),
             **dict.fromkeys((self.pending, self.tasks, self.open, self.submitted), "zset"),
-            **dict.fromkeys((self.runtimes, self.workers), "zset"),
+            **dict.fromkeys((self.runtimes, self.workers, self.deadlines, self.owed), "zset"),
         }
 
     def commands(self, runtime: str) -> str:

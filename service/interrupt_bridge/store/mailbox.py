@@ -31,6 +31,7 @@ REFUSED = "refused"
 BINDING_SECONDS = 30 * 86400
 
 _ANSWER, _SUBMIT, _SEND = Script("answer"), Script("submit"), Script("send")
+_REJECT = Script("reject")
 _TAKE, _REMEMBER, _DROP = Script("take"), Script("remember"), Script("drop")
 
 
@@ -51,12 +52,38 @@ class Mailbox(Reader):
                     log.warning("the declaration of runtime %a is ignored: %a", name, problem)
         return found
 
+    async def connector(self, runtime: str) -> Connector | None:
+        stored = await self.connection.call("HGET", self.keys.connectors, runtime)
+        try:
+            return Connector.model_validate_json(stored or b"")
+        except ValidationError:
+            return None
+
     async def answer(self, runtime: str, answer: Answer, digest: str) -> str:
         """One of the results that answer.lua lists."""
         k, key = self.keys, request_key(runtime, answer.request_id)
-        keys = k.state, k.pending, k.connectors, k.commands(runtime)
+        keys = k.state, k.pending, k.connectors, k.commands(runtime), k.deadlines
         arguments = key, claim_field(key), digest, _json(answer), CLAIM_MS
         return str((await self.connection.run(_ANSWER, keys, runtime, *arguments)).decode())
+
+    async def owed(self, after: bytes, count: int) -> list[str]:
+        """Keys of requests whose runtime has yet to be told of their deadline, in their order."""
+        arguments = self.keys.owed, b"(" + after, "+", "LIMIT", 0, count
+        return [key.decode() for key in await self.connection.call("ZRANGEBYLEX", *arguments)]
+
+    async def is_owed(self, runtime: str, request_id: str) -> bool:
+        key = request_key(runtime, request_id)
+        return await self.connection.call("ZSCORE", self.keys.owed, key) is not None
+
+    async def reject(self, runtime: str, rejections: dict[str, Answer | None]) -> None:
+        """See to the rejection of each owed request, by its key. None means that none is due."""
+        k = self.keys
+        arguments = chain.from_iterable(
+            (key, claim_field(key), _json(answer) if answer else "")
+            for key, answer in rejections.items()
+        )
+        keys = k.state, k.owed, k.connectors, k.commands(runtime)
+        await self.connection.run(_REJECT, keys, runtime, CLAIM_MS, *arguments)
 
     async def submit(
         self, runtime: str, prompt: Prompt, digest: str, text_digest: str, latest: Latest | None

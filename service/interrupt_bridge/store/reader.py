@@ -14,6 +14,8 @@ from interrupt_bridge.store.keys import Keys, asked_field, check_format, positio
 from interrupt_bridge.store.writer import pairs
 
 PAGE = 200
+STUCK_MS = 400
+SILENT_MS = 3000
 
 _INSPECT, _RETRY, _NOW = Script("inspect"), Script("retry"), Script("now")
 _SNAPSHOT = Script("snapshot")
@@ -123,11 +125,16 @@ class Reader:
         after = b"(" + (cursor or b"0")
         return not await self.connection.call("XRANGE", self.keys.input, after, entry, "COUNT", 1)
 
-    async def asked_updates(self) -> AsyncIterator[bytes]:
-        """The asked update of each pending request, earliest deadline first."""
+    async def is_stuck(self, now: int) -> bool:
+        """Whether an event has waited too long for a worker, or none has swept of late."""
+        return not await self.has_applied(f"{now - STUCK_MS}-0") or not await self.connection.call(
+            "ZCOUNT", self.keys.workers, now - SILENT_MS, "+inf"
+        )
+
+    async def asked_updates(self) -> AsyncIterator[list[bytes]]:
+        """The asked update of each pending request, in pages. The oldest page is first."""
         async for keys in self.pages(self.keys.pending):
-            for update in filter(None, await self.fields([asked_field(key) for key in keys])):
-                yield update
+            yield list(filter(None, await self.fields([asked_field(key) for key in keys])))
 
     async def status(self) -> StreamStatus:
         k = self.keys
@@ -159,6 +166,10 @@ class Reader:
             for letter_id, fields in page:
                 yield dead_letters.from_fields(letter_id, fields)
             start = "(" + page[-1][0].decode()
+
+    async def drop(self, letter: DeadLetter) -> bool:
+        """False if it is gone."""
+        return bool(await self.connection.call("XDEL", self.keys.dead, letter.id))
 
     async def retry(self, letter: DeadLetter) -> bool:
         """Move a dead letter back to the input. False if it is gone."""

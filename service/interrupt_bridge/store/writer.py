@@ -73,7 +73,7 @@ class Writer:
         """Write a batch whole or raise `Conflict`. Return how many publishes were refused."""
         k = self.keys
         streams = k.input, k.log, k.dead, k.journal
-        keys = *streams, k.meta, k.state, k.pending, k.tasks, k.open, k.runtimes
+        keys = *streams, k.meta, k.state, k.pending, k.tasks, k.open, k.runtimes, k.deadlines
         # redis-py would copy bytes three times, but sends a memoryview as it is.
         bulk = [memoryview(part) for part in (commit.keys, commit.records, commit.updates)]
         reply = await self.connection.run(
@@ -120,32 +120,33 @@ class Writer:
         k, new = self.keys, Head(old.cursor, old.offset, new_revision())
         work = {
             "fields": gone + list(map(claim_field, keys_of(gone, Request))),
+            "requests": keys_of(gone, Request),
             "tasks": list(map(ids_in, keys_of(gone, Task))),
             "events": [list(chain.from_iterable(fields.items())) for fields in events],
         }
         reply = await self.connection.run(
             _FORGET,
-            (k.input, k.journal, k.meta, k.state, k.tasks),
+            (k.input, k.journal, k.meta, k.state, k.tasks, k.owed),
             *(old.revision, new.revision, journal_from, pack(kept) if kept else b"", pack(work)),
         )
         if reply == b"conflict":
             raise Conflict
         return new
 
-    async def overdue(self, deadline: int, skip: int, count: int) -> list[str]:
-        """Keys of pending requests whose deadline is not after the one given."""
+    async def overdue(self, index: str, deadline: int, skip: int, count: int) -> list[str]:
+        """Keys of the requests in `pending` or `deadlines` that are due by the time given."""
         found = await self.connection.call(
-            "ZRANGEBYSCORE", self.keys.pending, 0, deadline, "LIMIT", skip, count
+            "ZRANGEBYSCORE", index, 0, deadline, "LIMIT", skip, count
         )
         return [key.decode() for key in found]
 
     async def expire(self, events: Sequence[tuple[str, dict[str, str]]]) -> int:
-        """Append each request's event unless the request is claimed. Return how many were."""
+        """Append each request's event unless the request is claimed. Return how many were left."""
         k = self.keys
         arguments = chain.from_iterable(
             (key, claim_field(key), fields["runtime"], fields["event"]) for key, fields in events
         )
-        keys = k.input, k.state, k.pending
+        keys = k.input, k.state, k.pending, k.deadlines, k.owed
         return int(await self.connection.run(_EXPIRE, keys, CLAIM_MS, *arguments))
 
     async def _read(self, key: str, after: str, last: Any, count: int, size: int) -> Read:

@@ -21,6 +21,7 @@ from interrupt_bridge.store.keys import position
 from interrupt_bridge.store.mailbox import Mailbox
 from interrupt_bridge.store.writer import Conflict, NotPrepared, Writer
 from interrupt_bridge.worker.cache import Cache
+from interrupt_bridge.worker.deadline_rejections import DeadlineRejections
 from interrupt_bridge.worker.lost_runtimes import LostRuntimes
 from interrupt_bridge.worker.metrics import StreamMetrics
 from interrupt_bridge.worker.processor import SLICE_SECONDS, Processor
@@ -43,6 +44,7 @@ class Sweep:
         self._writer = writer
         self._mailbox = Mailbox(writer.connection, writer.stream)
         self._lost = LostRuntimes(self._mailbox)
+        self._rejections = DeadlineRejections(self._mailbox, settings.on_deadline)
         self._cache = cache
         self._processor = processor
         self._metrics = metrics
@@ -59,9 +61,12 @@ class Sweep:
         if not await self._processor.standing_by():
             await self._processor.catch_up()
             now = await self._mailbox.now()
-            await self._expire(now)
+            for index in (self._writer.keys.deadlines, self._writer.keys.pending):
+                await self._expire(index, now)
             await self._mailbox.fail_undelivered(now)
-            await self._lost.look(await self._mailbox.connectors(quietly=True), now)
+            connectors = await self._mailbox.connectors(quietly=True)
+            await self._rejections.send(connectors)
+            await self._lost.look(connectors, now)
 
     async def _prepare(self) -> None:
         lost, recreated = await self._writer.prepare(self._worker)
@@ -104,16 +109,16 @@ class Sweep:
             self._cache.forgot(gone)
         return True
 
-    async def _expire(self, now: int) -> None:
+    async def _expire(self, index: str, now: int) -> None:
         # `expires_at` is published in whole seconds, rounded up.
         now -= now % 1000
         deadline, claimed = monotonic() + SLICE_SECONDS, 0
         while monotonic() < deadline:
-            keys = await self._writer.overdue(now, claimed, EXPIRIES_AT_ONCE)
+            keys = await self._writer.overdue(index, now, claimed, EXPIRIES_AT_ONCE)
             if not keys:
                 return
             events = [(key, _past_deadline(key)) for key in keys]
-            claimed += len(keys) - await self._writer.expire(events)
+            claimed += await self._writer.expire(events)
             await self._processor.catch_up()
 
 

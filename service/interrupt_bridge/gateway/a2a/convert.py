@@ -1,21 +1,25 @@
 """Converts snapshots and log entries to a2a-sdk's objects, in the standard form or the hub's."""
 
+import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 from uuid import uuid4
 
 from a2a import types
 from google.protobuf.json_format import ParseDict
 
 from interrupt_bridge.client.snapshots import Snapshot
-from interrupt_bridge.lifecycle import wire
+from interrupt_bridge.lifecycle import prompt_text, wire
 from interrupt_bridge.lifecycle.records import Piece
 from interrupt_bridge.lifecycle.states import TaskState
+from interrupt_contracts.events import Reply
 
 Json = dict[str, Any]
 Update = types.TaskStatusUpdateEvent | types.TaskArtifactUpdateEvent
 
 WAITING, WORKING = "TASK_STATE_INPUT_REQUIRED", "TASK_STATE_WORKING"
+FAILED = "TASK_STATE_FAILED"
+MAX_STRUCT_DEPTH = 20
 
 
 def interrupt_of(asked: Json) -> Json:
@@ -25,19 +29,19 @@ def interrupt_of(asked: Json) -> Json:
 
 def task(snapshot: Snapshot) -> types.Task:
     record = snapshot.task
-    failure = record.error if record.state == "failed" else None
     metadata: Json = {"bridge": {"stream": snapshot.stream, "runtime": record.runtime}}
     body: Json = {
         "id": record.id,
         "contextId": record.context,
-        "status": wire.status(record, record.state, record.state_at, failure),
+        "status": wire.current_status(record),
         "artifacts": [wire.artifact(piece) for piece in snapshot.output],
         "metadata": metadata,
     }
     if record.state != TaskState.SUBMITTED:
         metadata["shared"] = {"session": {"id": record.root, "provider": record.provider}}
     if interrupts := list(map(interrupt_of, snapshot.asked)):
-        metadata["shared"] |= {"interrupt": interrupts[0], "interrupts": interrupts}
+        carried = list(map(_for_protobuf, interrupts))
+        metadata["shared"] |= {"interrupt": carried[0], "interrupts": carried}
         body["status"]["message"] = _agent_message(
             f"{record.token}:{record.sequence}", how_to(interrupts)
         )
@@ -49,17 +53,41 @@ def update(entry: Json, *, hub: bool) -> Update:
         return ParseDict(artifact, types.TaskArtifactUpdateEvent(), ignore_unknown_fields=True)
     body = entry["statusUpdate"]
     status, shared = body["status"], body["metadata"]["shared"]
+    if hub and "message" in status:
+        # The hub shows no failed state, and appends this message to the agent's text. Set it apart.
+        text = (part := status["message"]["parts"][0])["text"]
+        part["text"] = f"\n\nError: {text}" if status["state"] == FAILED else f"\n\n({text})\n\n"
     if hub and status["state"] == WAITING:
         status["state"] = WORKING
-    elif hub and "message" in status:
-        # The hub shows no failed state, and appends this message to the agent's text. Set it apart.
-        part = status["message"]["parts"][0]
-        part["text"] = f"\n\nError: {part['text']}"
     elif status["state"] == WAITING and "interrupt" in shared:
         status["message"] = _agent_message(
             shared["stream"]["event_id"], how_to([shared["interrupt"]])
         )
+    if "interrupt" in shared:
+        shared["interrupt"] = _for_protobuf(shared["interrupt"])
     return ParseDict(body, types.TaskStatusUpdateEvent(), ignore_unknown_fields=True)
+
+
+def with_text(details: Json) -> Json:
+    """The hub's card shows `display_message` alone, and the first release stored only a summary."""
+    return details | {"display_message": prompt_text.display_message(details)}
+
+
+def _for_protobuf(interrupt: Json) -> Json:
+    if "details" not in interrupt:
+        return interrupt
+    details = with_text(interrupt["details"])
+    if not _fits_protobuf(details.get("input"), MAX_STRUCT_DEPTH):
+        details["input"] = json.dumps(details["input"], ensure_ascii=False)
+    return interrupt | {"details": details}
+
+
+def _fits_protobuf(value: object, depth: int) -> bool:
+    """A Struct refuses deep nesting, and would round a large integer."""
+    if isinstance(value, dict | list):
+        inner = value.values() if isinstance(value, dict) else value
+        return depth > 0 and all(_fits_protobuf(each, depth - 1) for each in inner)
+    return not isinstance(value, int) or abs(value) <= 2**53
 
 
 def opening_for_hub(snapshot: Snapshot) -> Iterator[types.Task | Update]:
@@ -79,7 +107,7 @@ def opening_for_hub(snapshot: Snapshot) -> Iterator[types.Task | Update]:
     for asked in snapshot.asked:
         yield update({"statusUpdate": asked}, hub=True)
     if record.ended:
-        status = wire.status(record, record.state, record.state_at, record.error)
+        status = wire.current_status(record)
         yield update(
             {"statusUpdate": ids | {"status": status, "metadata": {"shared": {}}}}, hub=True
         )
@@ -96,12 +124,15 @@ def how_to(interrupts: list[Json]) -> str:
     """What waits, and how a client that knows no extension can answer it."""
     lines = []
     for interrupt in interrupts[:10]:
-        details, request = interrupt["details"], f'"request_id": "{interrupt["request_id"]}"'
+        details = interrupt["details"]
+        request = f'"request_id": {json.dumps(interrupt["request_id"])}'
         if interrupt["type"] == "permission":
-            how = f'{{{request}, "reply": "once"}} (or "always", or "reject")'
+            first, *others = map(json.dumps, details.get("replies") or get_args(Reply))
+            how = f'{{{request}, "reply": {first}}}'
+            how += f" (or {', or '.join(others)})" if others else ""
         else:
             how = f'{{{request}, "answers": [[…]]}}, with a list of labels for each question'
-        lines.append(f"{details['display_message']}\nTo answer, send the data part {how}.")
+        lines.append(f"{prompt_text.render(details)}\nTo answer, send the data part {how}.")
     if len(interrupts) > len(lines):
         lines.append(f"{len(interrupts) - len(lines)} more prompts wait.")
     return "\n\n".join(lines)

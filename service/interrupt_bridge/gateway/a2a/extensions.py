@@ -9,6 +9,7 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from interrupt_bridge import errors
 from interrupt_bridge.client.interrupts import Client
+from interrupt_bridge.gateway.a2a.convert import with_text
 from interrupt_bridge.validation import first_problem
 from interrupt_contracts.events import Id, Reply
 
@@ -90,7 +91,7 @@ async def _items(client: Client) -> list[dict[str, Any]]:
             "interrupt_type": interrupt.type,
             "task_id": update.task_id,
             "context_id": update.context_id,
-            "details": interrupt.details.to_wire(),
+            "details": with_text(interrupt.details.to_wire()),
             "expires_at": interrupt.expires_at,
         }
         async for update in client.pending()

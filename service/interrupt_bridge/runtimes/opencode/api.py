@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
@@ -31,6 +32,9 @@ class Api:
         user = os.environ.get("OPENCODE_SERVER_USERNAME") or "opencode"
         password = os.environ.get("OPENCODE_SERVER_PASSWORD")
         self._where = f"OpenCode at {base.netloc.decode()}"
+        # Each machine has a loopback of its own.
+        local = base.host in ("localhost", "::1") or base.host.startswith("127.")
+        self.address = f"{socket.gethostname() if local else base.host}:{base.port}{base.path}"
         self._heartbeat_timeout = heartbeat_timeout
         self._http = httpx.AsyncClient(
             base_url=base,
@@ -90,7 +94,7 @@ class Api:
             raise RuntimeFailure(f"{self._where} refuses the password in OPENCODE_SERVER_PASSWORD")
         if not response.is_success:
             path, status = response.request.url.path, response.status_code
-            raise Rejected(f"{self._where} answered {path} with HTTP {status}")
+            raise Rejected(f"{self._where} answered {path} with HTTP {status}", status)
 
     @contextmanager
     def _failures(self) -> Iterator[None]:

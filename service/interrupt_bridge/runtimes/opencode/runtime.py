@@ -3,29 +3,33 @@
 import json
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
 from interrupt_bridge.event_builders import NewEvent, event
 from interrupt_bridge.lifecycle.sessions import ABORT
+from interrupt_bridge.lifecycle.visible_text import digest
 from interrupt_bridge.runtimes.base import (
     Cancels,
     Declaration,
     LatestTurn,
     Listed,
-    Rejected,
     Rereadable,
     RuntimeFailure,
+    Standing,
     TakesMessages,
 )
-from interrupt_bridge.runtimes.opencode import turns
+from interrupt_bridge.runtimes.opencode import requests, turns
 from interrupt_bridge.runtimes.opencode.api import Api
+from interrupt_bridge.runtimes.opencode.asks import completed
+from interrupt_bridge.runtimes.opencode.late_errors import Heard, LateErrors
 from interrupt_bridge.runtimes.opencode.policy import MARKER, Policy, is_marked
-from interrupt_contracts.commands import Answer, Prompt, SubagentPolicy
+from interrupt_contracts.commands import Answer, Identity, Prompt, SubagentPolicy
 from interrupt_contracts.events import PROPERTIES, InterruptType
 
 TYPES: tuple[InterruptType, ...] = ("permission", "question")
+PERMISSIONS = ("permission.asked", "permission.v2.asked")
 NOT_EVENTS = ("sync", "server.connected", "server.heartbeat")
 ENDINGS = ("session.idle", "session.error", "session.deleted")
 # An abort leaves requests behind, and a v2 turn ends with no idle.
@@ -51,10 +55,12 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
         paths = await self._api.get("path")
         if not isinstance(paths, dict):
             raise RuntimeFailure("that URL does not lead to an OpenCode server")
+        place = json.dumps([paths.get("state"), paths.get("directory")])
         return Declaration(
             provider="opencode",
             directory=paths.get("directory"),
             subagent_policy=await self._policy.describe() if self._policy else SubagentPolicy(),
+            identity=Identity(place=_short(place), address=_short(self._api.address)),
         )
 
     @asynccontextmanager
@@ -65,17 +71,14 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
             self._policy.reconnected()
         async with self._api.events() as stream:
             await anext(stream, None)  # `server.connected`: from here on, nothing is missed.
-            yield self._hear(stream)
+            async with aclosing(LateErrors().reorder(stream)) as heard:
+                yield self._hear(heard)
 
-    async def _hear(self, stream: AsyncIterator[str]) -> AsyncIterator[NewEvent]:
-        async for raw in stream:
-            try:
-                envelope = json.loads(raw)
-                kind, body = envelope["payload"]["type"], envelope["payload"].get("properties", {})
-                session = body.get("sessionID")
-                idle = kind == "session.status" and body["status"]["type"] == "idle"
-            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-                yield NewEvent(raw)  # The worker keeps it as a dead letter.
+    async def _hear(self, stream: AsyncIterator[Heard]) -> AsyncIterator[NewEvent]:
+        async for heard in stream:
+            kind, body, session, idle = heard.kind, heard.body, heard.session, heard.idle
+            if not kind:
+                yield NewEvent(heard.raw)  # The worker keeps it as a dead letter.
                 continue
             if kind in NOT_EVENTS:
                 continue
@@ -94,9 +97,15 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
                 yield replace(
                     event("session.error", sessionID=session, error={"name": ABORT}), closes=True
                 )
+            raw, directory = heard.raw, heard.envelope.get("directory") if session else None
+            if kind in PERMISSIONS:
+                heard.envelope["payload"]["properties"] = await completed(
+                    self._api, body, directory
+                )
+                raw = json.dumps(heard.envelope, separators=(",", ":"))
             yield NewEvent(
                 raw,
-                directory=envelope.get("directory") if session else None,
+                directory=directory,
                 asks=body.get("id") if kind.endswith(".asked") else None,
                 resolves=body.get("requestID"),
                 closes=idle or kind in ENDINGS,
@@ -104,7 +113,11 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
             )
 
     async def missed_ask(self, request: Listed) -> list[NewEvent]:
-        return [*await self._ancestry(request.session_id), request.ask]
+        ask = request.ask
+        if (whole := json.loads(ask.json))["type"] in PERMISSIONS:
+            whole["properties"] = await completed(self._api, whole["properties"], ask.directory)
+            ask = replace(ask, json=json.dumps(whole))
+        return [*await self._ancestry(request.session_id), ask]
 
     async def _ancestry(self, session_id: str) -> list[NewEvent]:
         """Events that link the session to its root, unless they have been given already."""
@@ -126,46 +139,28 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
         sessions = await self._api.get("experimental", "session", start=since, limit=MAX_KNOWN)
         return {session["directory"] for session in sessions or ()}
 
-    async def listed(self, directory: str | None, session_id: str | None = None) -> list[Listed]:
-        found = []
-        for kind in TYPES:
-            v1, v2 = await self._api.get(kind, directory=directory) or [], []
-            # For a directory that is gone, the v2 API answers 500.
-            with suppress(Rejected):
-                where = {"location[directory]": directory}
-                v2 = (await self._api.get("api", kind, "request", **where) or {}).get("data", [])
-            for name, requests in ((f"{kind}.asked", v1), (f"{kind}.v2.asked", v2)):
-                for each in (r for r in requests if session_id in (None, r["sessionID"])):
-                    session, stale = each["sessionID"], await self._is_stale(each, requests is v1)
-                    # Rejected, a deleted session's turn wakes, calls the model and asks again.
-                    dismissible = stale and bool(await self._api.get("session", session))
-                    ask = replace(event(name, **each), directory=directory)
-                    found.append(
-                        Listed(each["id"], kind, session, directory, stale, dismissible, ask)
-                    )
-        return found
+    async def listed(self, directory: str | None) -> list[Listed]:
+        api = self._api
+        return [
+            each for kind in TYPES for each in await requests.listed(api, kind, directory, None)
+        ]
 
-    async def _is_stale(self, request: dict[str, Any], v1: bool) -> bool:
-        session = request["sessionID"]
-        if v1 and (tool := request.get("tool")):
-            # The session may be in a new turn, so look at the message that made the call.
-            message = await self._api.get("session", session, "message", tool["messageID"])
-            return (
-                not message or "error" in message["info"] or "completed" in message["info"]["time"]
-            )
-        return await self._api.get("session", session) is None
+    async def standing(self, answer: Answer) -> Standing:
+        return await requests.standing(self._api, answer)
 
     async def running(self, directory: str | None) -> set[str]:
         v1 = await self._api.get("session", "status", directory=directory) or {}
         busy = [name for name, status in v1.items() if status["type"] != "idle"]
         # A session that is deleted while it waits stays busy.
-        return {name for name in busy if await self._api.get("session", name)} | await self._v2()
-
-    async def _v2(self) -> set[str]:
-        return set((await self._api.get("api", "session", "active") or {}).get("data", ()))
+        existing = {name for name in busy if await self._api.get("session", name)}
+        return existing | await requests.active_v2(self._api)
 
     async def latest_turn(self, session_id: str) -> LatestTurn:
-        messages = await self._api.get("session", session_id, "message", limit=20)
+        limit = 20
+        while messages := await self._api.get("session", session_id, "message", limit=limit):
+            if len(messages) < limit or any(map(turns.begins_turn, messages)):
+                break
+            limit *= 4
         if messages is None:
             return turns.DELETED
         if messages:
@@ -213,11 +208,15 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
             await self._policy.after_turn(session_id, task_id)
 
     async def cancel(self, session_id: str) -> bool:
-        if session_id in await self._v2():
+        if session_id in await requests.active_v2(self._api):
             await self._api.post("api", "session", session_id, "interrupt")
             return False
         self._aborting.add(session_id)
         return bool(await self._api.post("session", session_id, "abort"))
+
+
+def _short(text: str) -> str:
+    return digest(text.encode())[:16]
 
 
 async def _tell(policy: Policy, kind: str, body: dict[str, Any], *, idle: bool) -> None:

@@ -7,16 +7,24 @@ from interrupt_bridge.lifecycle.sessions import ABORT
 from interrupt_bridge.runtimes.base import LatestTurn
 
 LOST = "OpenCode stopped before the turn was over"
-DELETED = LatestTurn(2**62, [], "canceled", "canceled")
+DELETED = LatestTurn(2**62, [], "canceled", "canceled", seen_to_end=False)
+
+
+def begins_turn(message: dict[str, Any]) -> bool:
+    """Whether a person wrote it. OpenCode adds user messages of its own, around a compaction."""
+    return message["info"]["role"] == "user" and any(
+        part["type"] != "compaction" and not part.get("synthetic") for part in message["parts"]
+    )
 
 
 def from_v1(session_id: str, messages: list[dict[str, Any]]) -> LatestTurn:
     last = messages[-1]["info"]
     began, error = last["time"]["created"], last.get("error")
+    start = max((n for n, message in enumerate(messages) if begins_turn(message)), default=0)
     output = [
         event("message.part.updated", sessionID=session_id, part=part)
-        for message in messages
-        if last["role"] == "assistant" and message["info"].get("parentID") == last["parentID"]
+        for message in messages[start:]
+        if message["info"]["role"] == "assistant" and not message["info"].get("summary")
         for part in message["parts"]
         if _is_complete(part)
     ]
@@ -27,15 +35,15 @@ def from_v1(session_id: str, messages: list[dict[str, Any]]) -> LatestTurn:
         return LatestTurn(began, output, "failed", message=message)
     if last["role"] == "user":
         # The prompt is stored a moment before the turn begins.
-        return LatestTurn(0, [], "failed", message=LOST)
+        return LatestTurn(0, [], "failed", message=LOST, seen_to_end=False)
     if "completed" in last["time"]:
         return LatestTurn(began, output, "completed")
-    return LatestTurn(began, output, "failed", message=LOST)
+    return LatestTurn(began, output, "failed", message=LOST, seen_to_end=False)
 
 
 def from_v2(last: dict[str, Any] | None) -> LatestTurn:
     if not last or last["type"] != "assistant":
-        return LatestTurn(0, [], "failed", message=LOST)
+        return LatestTurn(0, [], "failed", message=LOST, seen_to_end=False)
     began = last["time"]["created"]
     if error := last.get("error"):
         return LatestTurn(began, [], "failed", message=error.get("message"))
@@ -43,7 +51,7 @@ def from_v2(last: dict[str, Any] | None) -> LatestTurn:
     tools = [part for part in last["content"] if part["type"] == "tool"]
     if "completed" in last["time"] or (tools and all(map(_is_complete, tools))):
         return LatestTurn(began, [], "completed")
-    return LatestTurn(began, [], "failed", message=LOST)
+    return LatestTurn(began, [], "failed", message=LOST, seen_to_end=False)
 
 
 def _is_complete(part: dict[str, Any]) -> bool:

@@ -1,18 +1,19 @@
 #!lua
 -- Commits the result of a batch: all of it, or none. It knows no rule.
 --
--- KEYS: input, log, dead, journal, meta, state, pending, tasks, open, runtimes
+-- KEYS: input, log, dead, journal, meta, state, pending, tasks, open, runtimes, deadlines
 -- ARGV: the revision that the batch was computed from, the new revision, the plan, keys, records
 --   and updates (see `Commit` in commit.py), then each dead letter as a count and its fields
 -- Requires: the revision is unchanged, and a delivered batch begins right after the cursor.
 -- Returns: {'committed', failed publishes} or {'conflict'}. A repeat of a commit whose reply was
 --   lost writes nothing and says 'committed'.
 local input, log, dead, journal, meta, state, pending, tasks, open, runtimes = unpack(KEYS)
+local deadlines = KEYS[11]
 local old_revision, new_revision = ARGV[1], ARGV[2]
 
 -- Redis does not roll back, so everything that can fail is checked before the first write.
 local problem = wrong_type({
-  'stream', 'stream', 'stream', 'stream', 'hash', 'hash', 'zset', 'zset', 'zset', 'zset',
+  'stream', 'stream', 'stream', 'stream', 'hash', 'hash', 'zset', 'zset', 'zset', 'zset', 'zset',
 }) or forbidden({
   {'XADD', log, '*', '', ''}, {'XACK', input, '', '0'}, {'HSET', state, '', ''},
   {'HDEL', state, ''}, {'HINCRBY', meta, '', '1'}, {'ZADD', tasks, '0', ''}, {'ZREM', open, ''},
@@ -72,6 +73,9 @@ call_with_all('HSET', state, written)
 call_with_all('HDEL', state, deleted)
 call_with_all('ZADD', pending, plan.asked)
 call_with_all('ZREM', pending, plan.resolved)
+call_with_all('ZADD', deadlines, plan.deadlines)
+-- It usually holds its placeholder alone.
+if redis.call('ZCOUNT', deadlines, 0, '+inf') > 0 then call_with_all('ZREM', deadlines, plan.resolved) end
 call_with_all('ZADD', tasks, plan.tasks)
 call_with_all('ZADD', open, plan.opened)
 call_with_all('ZREM', open, plan.ended)

@@ -3,7 +3,7 @@
 --
 -- KEYS: input, dead, meta, pending, open, workers
 -- Returns: the time, meta, entries ever added to the input, dead letters, pending requests, open
---   tasks, the key of the request with the earliest deadline, and the live workers
+--   tasks, the key of the oldest request, and the live workers
 local input, dead, meta, pending, open, workers = unpack(KEYS)
 local now, added = now_ms(), 0
 if redis.call('EXISTS', input) == 1 then

@@ -1,0 +1,118 @@
+"""Shows a prompt at a terminal, and asks for its answer. There is never a default."""
+
+import sys
+import termios
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import get_args
+
+import click
+
+from interrupt_bridge.cli.output import print_waiting, say
+from interrupt_bridge.errors import SettingError
+from interrupt_contracts.events import Question, Reply
+from interrupt_contracts.updates import StatusUpdate
+
+WORDS: dict[str, Reply] = {
+    **dict.fromkeys(("y", "yes", "once"), "once"),
+    **dict.fromkeys(("n", "no", "reject"), "reject"),
+    "always": "always",
+}
+HINTS = {"once": "y or once", "always": "always", "reject": "n or reject"}
+
+
+@dataclass(frozen=True)
+class Said:
+    reply: Reply | None = None
+    answers: list[list[str]] | None = None
+    message: str | None = None
+
+
+class NoInput(SettingError):
+    """Standard input has ended."""
+
+
+class Quit(Exception):
+    """The person wants no more prompts."""
+
+
+def ask(update: StatusUpdate, message: str | None = None) -> Said | None:
+    """It blocks. None means that the person skipped the prompt."""
+    # What was typed for an earlier prompt must not answer this one unseen.
+    with suppress(termios.error, OSError, ValueError):
+        termios.tcflush(sys.stdin.fileno(), termios.TCIFLUSH)
+    print_waiting(update)
+    assert update.interrupt is not None
+    details = update.interrupt.details
+    assert details is not None
+    if details.questions is not None:
+        return _answers(details.questions)
+    return _reply(details.replies or list(get_args(Reply)), message)
+
+
+def _reply(offered: list[Reply], message: str | None) -> Said | None:
+    while True:
+        typed = _read("; ".join([*(HINTS[reply] for reply in offered), "skip; quit"])).lower()
+        if typed.lstrip("/") in ("q", "quit"):
+            raise Quit
+        if typed.lstrip("/") in ("s", "skip"):
+            return None
+        if (reply := WORDS.get(typed)) in offered:
+            break
+    if reply == "reject" and message is None:
+        with suppress(NoInput):
+            message = _read("a message for the agent, or Enter for none") or None
+    return Said(reply, message=message)
+
+
+def _answers(questions: list[Question]) -> Said | None:
+    answers: list[list[str]] = []
+    while len(answers) < max(len(questions), 1):
+        question = questions[len(answers)] if questions else Question(question="")
+        which = f"question {len(answers) + 1}: " if len(questions) > 1 else ""
+        # These begin with a slash, since any plain word may be the answer.
+        match typed := _read(f"{which}{_hint(question)}; /reject; /skip; /quit"):
+            case "/quit":
+                raise Quit
+            case "/skip":
+                return None
+            case "/reject":
+                return Said("reject")
+        if labels := _labels(question, typed):
+            answers.append(labels)
+    return Said(answers=answers)
+
+
+def _hint(question: Question) -> str:
+    numbers = "numbers, with commas" if question.multiple else "a number"
+    if question.custom is False:
+        return numbers
+    return f"{numbers}, or your own words" if question.options else "your answer"
+
+
+def _labels(question: Question, typed: str) -> list[str] | None:
+    labels = [option.label for option in question.options]
+    known = {label.casefold(): label for label in labels}
+    for word in {"yes", "no"} & known.keys():
+        known.setdefault(word[0], known[word])
+    known |= {str(number): label for number, label in enumerate(labels, 1)}
+    picks = typed.split(",") if question.multiple and typed.casefold() not in known else [typed]
+    picks = [pick.strip().casefold() for pick in picks]
+    if typed and all(pick in known for pick in picks):
+        return list(dict.fromkeys(known[pick] for pick in picks))
+    if typed and question.custom is False:
+        say("Only the listed options will do.")
+        return None
+    return [typed] if typed else None
+
+
+def _read(hint: str) -> str:
+    click.echo(f"({hint}) ", nl=False)
+    # Unbuffered: Python aborts at exit if a thread still waits on `sys.stdin`.
+    with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as keyboard:
+        line = keyboard.readline()
+    if not line or not sys.stdin.isatty():
+        click.echo()
+    if not line:
+        raise NoInput("no answer was given: pass a whole id with a reply, --answer or --pick")
+    return line.decode(errors="replace").strip()

@@ -1,0 +1,163 @@
+"""A prompt as plain text. Every screen without a layout of its own shows this.
+
+The first line is a summary, and the rest is whole. Each line says what it is, so two prompts whose
+`details` differ never give the same text: tests/rules/test_prompt_text.py holds that.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from interrupt_bridge.lifecycle.visible_text import (
+    block,
+    digest,
+    field,
+    first_bytes,
+    is_plain,
+    shorten,
+    spelled,
+)
+
+MAX_SUMMARY = 200
+MAX_MESSAGE_BYTES = 16 * 1024
+NOTE_BYTES = 320
+
+Details = Mapping[str, Any]
+"""As published, or from `Details.to_wire()`."""
+
+_is_word = re.compile(r"[A-Za-z0-9_.$-]{1,80}").fullmatch
+_FIELDS = {"always_means": "Always means", "directory": "Directory", "session_title": "Session"}
+
+
+def render(details: Details) -> str:
+    lines = _questions(details) if "questions" in details else _permission(details)
+    for name, label in _FIELDS.items():
+        if name in details:
+            lines.append(field(label, details[name]))
+    if "files" in details:
+        for file in details["files"]:
+            lines.append(field(f"File to {file['change']}", file["path"]))
+            lines += [field("New path", file["to"], "  ")] if "to" in file else []
+    if "input_unknown" in details:
+        lines.append("Warning: the arguments of this call are unknown.")
+    if "diff" in details:
+        if details.get("diff_truncated"):
+            lines.append(_cut("diff", details.get("diff_bytes"), details.get("diff_sha256")))
+        lines.append(block("Diff", details["diff"]))
+    if "input" in details:
+        if details.get("input_truncated"):
+            lines.append(_cut("arguments", details["input_bytes"], details["input_sha256"]))
+        lines += _arguments(details["input"], details.get("command"))
+    return "\n".join(lines)
+
+
+def display_message(details: Details) -> str:
+    """`render`, cut to 16 KiB. Then its second and its last line say so."""
+    text = render(details)
+    if len(text) <= MAX_MESSAGE_BYTES // 4 or len(whole := text.encode()) <= MAX_MESSAGE_BYTES:
+        return text
+    kept = first_bytes(whole, MAX_MESSAGE_BYTES - NOTE_BYTES)
+    summary, _, rest = kept.partition("\n")
+    return (
+        f"{summary}\nWarning: this text is cut. Read all of it with `interrupt-bridge pending`"
+        f" before you answer.\n{rest}\n… {len(whole) - len(kept.encode()):,} more bytes are not"
+        f" shown. The whole has {len(whole):,} bytes and SHA-256 {digest(whole)}."
+    )
+
+
+def _permission(details: Details) -> list[str]:
+    name, patterns, command = details["permission"], details["patterns"], details.get("command")
+    if command is not None:
+        subject = command
+    elif "input" in details and patterns in ([], ["*"]):
+        subject = msgspec.json.encode(details["input"])[: 4 * MAX_SUMMARY].decode(errors="ignore")
+    else:
+        subject = ", ".join(patterns)
+    summary = f"Allow {name}: {subject}" if subject else f"Allow {name}"
+    lines = [_summary(summary)]
+    if not _is_word(name):
+        lines.append(field("Permission", name))
+    if command is not None:
+        same = patterns == [command]
+        lines.append(field("Command and pattern" if same else "Command", command))
+    else:
+        # A summary of the arguments could otherwise pass for a pattern.
+        alone = patterns == [subject] and "input" not in details
+        same = alone and lines == [summary] and is_plain(subject)
+    if not same:
+        lines += [field("Pattern", pattern) for pattern in patterns]
+    for pattern in details["always"]:
+        lines.append(field("Always allows", pattern))
+    if "replies" in details:
+        lines.append(f"Replies: {', '.join(details['replies'])}")
+    return lines
+
+
+def _questions(details: Details) -> list[str]:
+    questions = details["questions"]
+    summary = " ".join(each["question"] for each in questions) or "The agent has a question"
+    lines = [_summary(summary)]
+    for number, question in enumerate(questions, 1):
+        if len(questions) > 1:
+            lines.append(field(f"Question {number}", question["question"]))
+        elif lines[0] != question["question"] or not is_plain(lines[0]):
+            lines.append(field("Question", question["question"]))
+        if question["header"]:
+            lines.append(field("Topic", question["header"], "  "))
+        for place, option in enumerate(question["options"], 1):
+            lines += _option(place, option["label"], option["description"])
+        lines.append(f"  {_how_to_choose(question)}")
+    return lines
+
+
+def _option(number: int, label: str, description: str) -> list[str]:
+    if is_plain(label) and "—" not in label and (not description or is_plain(description)):
+        return [f"  {number}. {label} — {description}" if description else f"  {number}. {label}"]
+    about = [field("About", description, "    ")] if description else []
+    return [field(f"Option {number}", label, "  "), *about]
+
+
+def _how_to_choose(question: Details) -> str:
+    count = "one or more" if question["multiple"] else "one"
+    if question.get("custom") is False:
+        return f"Choose {count} of the options."
+    if question["options"]:
+        return f"Choose {count}, or answer in your own words."
+    return f"Give {count} answer{'s' * question['multiple']} in your own words."
+
+
+def _arguments(arguments: Any, command: str | None) -> list[str]:
+    if not isinstance(arguments, dict) or not arguments:
+        return [_value("Arguments", arguments, "")]
+    lines = ["Arguments:"]
+    for name, value in arguments.items():
+        label = name if _is_word(name) else _json(name)
+        repeated = command is not None and value == command
+        lines.append(f"  {label} is the command above" if repeated else _value(label, value, "  "))
+    return lines
+
+
+def _value(label: str, value: Any, indent: str) -> str:
+    """Text follows a colon, and any other JSON an equals sign."""
+    if isinstance(value, str):
+        return field(label, value, indent)
+    if len(text := _json(value)) > 80:
+        laid_out = msgspec.json.format(msgspec.json.encode(value), indent=1).decode()
+        text = f"\n{indent}  ".join(map(spelled, laid_out.split("\n")))
+    return f"{indent}{label} = {text}"
+
+
+def _json(value: Any) -> str:
+    return spelled(msgspec.json.encode(value).decode())
+
+
+def _summary(text: str) -> str:
+    return shorten(spelled(text[: MAX_SUMMARY + 1]), MAX_SUMMARY)
+
+
+def _cut(what: str, size: int | None, sha256: str | None) -> str:
+    # An earlier release kept neither figure.
+    whole = f" The whole has {size:,} bytes and SHA-256 {sha256}." if size else ""
+    return f"Warning: only part of the {what} is shown here.{whole}"

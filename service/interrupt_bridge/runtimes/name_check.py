@@ -1,0 +1,59 @@
+"""Whether a runtime's name is ours to take, or stands for another agent.
+
+Two servers under one name would each take the other's prompts for lost, and expire them.
+"""
+
+from enum import Enum, auto
+
+from interrupt_bridge.lifecycle.records import Task, session_key
+from interrupt_bridge.runtimes.base import Rejected, Rereadable, Runtime
+from interrupt_bridge.store.mailbox import Mailbox
+from interrupt_contracts.commands import Connector
+
+
+class Name(Enum):
+    OURS = auto()
+    """It is free, or a replica's: the lease decides."""
+    UNCLEAR = auto()
+    """The worker has yet to apply its last holder's events."""
+    ANOTHER_AGENTS = auto()
+
+
+async def check(name: str, ours: Connector, runtime: Runtime, mailbox: Mailbox) -> Name:
+    last = await mailbox.connector(name)
+    if last is None or last.owner == ours.owner:
+        return Name.OURS
+    held = last.until > await mailbox.now()
+    alike = (last.provider, last.holds_prompts) == (ours.provider, ours.holds_prompts)
+    if last.identity and ours.identity:
+        twin = alike and last.identity.place == ours.identity.place
+        # One address has one server at a time, so a server that was there before is gone.
+        if last.identity.address == ours.identity.address and (twin or (alike and not held)):
+            return Name.OURS
+    else:
+        twin = alike and last.directory == ours.directory
+    if last.holds_prompts and not held:
+        return Name.OURS  # Its prompts died with it.
+    if held and not twin:
+        return Name.ANOTHER_AGENTS
+    if not held and not await mailbox.has_applied(f"{last.until + 1}-0"):
+        return Name.UNCLEAR
+    for task in await mailbox.open_tasks(name):
+        if not twin or (
+            isinstance(runtime, Rereadable) and await _waits_elsewhere(task, runtime, mailbox)
+        ):
+            return Name.ANOTHER_AGENTS
+    return Name.OURS
+
+
+async def _waits_elsewhere(task: Task, runtime: Rereadable, mailbox: Mailbox) -> bool:
+    """A second address may lead to the same server, or to another with the same files."""
+    root = await mailbox.record(session_key(task.runtime, task.root))
+    if not task.pending or root is None:
+        return False
+    try:
+        if task.root in await runtime.running(root.directory):
+            return False
+        return not (await runtime.latest_turn(task.root)).seen_to_end
+    except Rejected:
+        return True

@@ -1,0 +1,95 @@
+"""Completes OpenCode's asks. Many name only a permission, and leave out what the call will do."""
+
+import asyncio
+import re
+from contextlib import suppress
+from typing import Any
+
+from interrupt_bridge.jobs import polls
+from interrupt_bridge.lifecycle.details import MAX_DIFF_BYTES
+from interrupt_bridge.lifecycle.event import MAX_ENTRY_BYTES
+from interrupt_bridge.runtimes.base import RuntimeFailure
+from interrupt_bridge.runtimes.opencode.api import Api
+
+Json = dict[str, Any]
+Call = tuple[str, Json]
+"""A tool's name, and its arguments."""
+
+LOOKUP_SECONDS = 1.5
+EDITORS = ("edit", "write", "apply_patch")
+CONTENT = ("oldString", "newString", "content", "patchText")
+"""The arguments of an edit that its diff shows."""
+CHANGES = {"add": "add", "update": "edit", "delete": "delete", "move": "move"}
+_PATCH_HEADER = re.compile(
+    r"^\*\*\* (Add|Update|Delete) File:(.+)$(?:\n\*\*\* Move to:(.+)$)?", re.MULTILINE
+)
+
+
+async def completed(api: Api, ask: Json, directory: str | None) -> Json:
+    """A permission's properties, with the call's arguments, files and working directory."""
+    metadata, call = dict(ask.get("metadata") or {}), None
+    # A session's stored call is the one that runs. Its arguments may arrive just after the ask.
+    with suppress(TimeoutError, RuntimeFailure, LookupError, TypeError):
+        async with asyncio.timeout(LOOKUP_SECONDS):
+            async for _ in polls():
+                if call := await _stored_call(api, ask):
+                    break
+    if call is None:
+        return ask if "input" in metadata else ask | {"inputUnknown": True}
+    tool, arguments = call
+    added: Json = {"files": _files(tool, arguments, metadata) or None}
+    if tool != (ask.get("permission") or ask.get("action")):
+        metadata.setdefault("tool", tool)
+    if tool == "bash" and isinstance(arguments.get("command"), str):
+        metadata.setdefault("command", arguments["command"])
+        if isinstance(workdir := arguments.get("workdir"), str):
+            absolute = workdir.startswith("/") or not directory
+            added["directory"] = workdir if absolute else f"{directory}/{workdir}"
+    if tool in EDITORS and (diff := metadata.get("diff")):
+        # These repeat what `files` and the diff say.
+        metadata = {k: v for k, v in metadata.items() if k not in ("files", "filepath")}
+        if len(diff.encode(errors="replace")) <= MAX_DIFF_BYTES:
+            arguments = {name: value for name, value in arguments.items() if name not in CONTENT}
+    if len(ascii(arguments)) > MAX_ENTRY_BYTES // 4:
+        return ask | added | {"inputUnknown": True}  # With them, the ask might be a dead letter.
+    return ask | added | {"input": arguments, "metadata": metadata}
+
+
+async def _stored_call(api: Api, ask: Json) -> Call | None:
+    session = ask["sessionID"]
+    if source := ask.get("source"):
+        stored = await api.get("api", "session", session, "message", source["messageID"])
+        parts = [part for part in stored["data"]["content"] if part.get("id") == source["callID"]]
+    elif source := ask.get("tool"):
+        stored = await api.get("session", session, "message", source["messageID"])
+        parts = [part for part in stored["parts"] if part.get("callID") == source["callID"]]
+    elif ask["permission"] == "task":
+        # A command's subtask asks without naming its call, which is the session's latest.
+        parts = (await api.get("session", session, "message", limit=1))[0]["parts"]
+        parts = [part for part in parts if part.get("tool") == "task"]
+    else:
+        raise LookupError
+    if len(parts) > 1:
+        raise LookupError  # A model can reuse a call's id, and the wrong arguments would mislead.
+    if parts and parts[0]["state"]["status"] != "pending":
+        return parts[0].get("tool") or parts[0]["name"], dict(parts[0]["state"]["input"])
+    return None
+
+
+def _files(tool: str, arguments: Json, metadata: Json) -> list[Json]:
+    if tool == "apply_patch":
+        if listed := metadata.get("files"):
+            changes = [(f.get("type"), f.get("filePath"), f.get("movePath")) for f in listed]
+        else:
+            headers = _PATCH_HEADER.findall(str(arguments.get("patchText")))
+            changes = [(how.lower(), path.strip(), to.strip()) for how, path, to in headers]
+        return [
+            {"path": path, "change": "move", "to": to}
+            if to
+            else {"path": path, "change": CHANGES.get(how, "edit")}
+            for how, path, to in changes
+        ]
+    path = metadata.get("filepath") or arguments.get("filePath") or arguments.get("path")
+    if tool not in EDITORS or not path:
+        return []
+    return [{"path": path, "change": "add" if "\n@@ -0,0 " in metadata.get("diff", "") else "edit"}]
