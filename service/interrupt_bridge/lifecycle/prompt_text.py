@@ -28,14 +28,16 @@ Details = Mapping[str, Any]
 """As published, or from `Details.to_wire()`."""
 
 _is_word = re.compile(r"[A-Za-z0-9_.$-]{1,80}").fullmatch
-_FIELDS = {"always_means": "Always means", "directory": "Directory", "session_title": "Session"}
 
 
 def render(details: Details) -> str:
     lines = _questions(details) if "questions" in details else _permission(details)
-    for name, label in _FIELDS.items():
-        if name in details:
-            lines.append(field(label, details[name]))
+    if "always_means" in details:
+        lines.append(field("Always means", details["always_means"]))
+    if "directory" in details:
+        lines.append(field("Directory", details["directory"]))
+    if "session_title" in details:
+        lines.append(field("Session", details["session_title"]))
     if "files" in details:
         for file in details["files"]:
             lines.append(field(f"File to {file['change']}", file["path"]))
@@ -154,6 +156,8 @@ def _json(value: Any) -> str:
 
 
 def _summary(text: str) -> str:
+    if len(text) <= MAX_SUMMARY and text.isascii() and text.isprintable():
+        return text
     return shorten(spelled(text[: MAX_SUMMARY + 1]), MAX_SUMMARY)
 
 

@@ -37,7 +37,10 @@ def spelled(text: str) -> str:
 
 def field(label: str, text: str, indent: str = "") -> str:
     """`label: text`, or the label and then a block, if the text is not one plain line."""
-    return f"{indent}{label}: {text}" if is_plain(text) else block(label, text, indent)
+    # The first test is a quicker form of the second, for the usual text.
+    if (text and text.isascii() and text.isprintable() and text.strip() is text) or is_plain(text):
+        return f"{indent}{label}: {text}"
+    return block(label, text, indent)
 
 
 def block(label: str, text: str, indent: str = "") -> str:
