@@ -12,7 +12,7 @@ PYTEST = $(BIN)/python -m pytest --numprocesses $(JOBS) --dist worksteal
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help run test test-live lint schemas chaos bench setup lock clean venv venv-dev redis opencode
+.PHONY: help run test test-live lint schemas chaos bench setup lock clean venv venv-dev redis agents
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
@@ -45,7 +45,7 @@ chaos: venv-dev redis ## Run the long version of the fault tests
 bench: setup ## Run the benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
 
-setup: venv-dev redis opencode ## Install all that development needs, and run nothing
+setup: venv-dev redis agents ## Install all that development needs, and run nothing
 
 lock: ## Regenerate requirements*.txt from pyproject.toml; ARGS=--upgrade moves the pins
 	@sh scripts/lock.sh $(ARGS)
@@ -62,5 +62,5 @@ venv-dev:
 redis:
 	@sh scripts/setup-redis.sh
 
-opencode:
-	@sh scripts/setup-opencode.sh
+agents:
+	@sh scripts/setup-agents.sh

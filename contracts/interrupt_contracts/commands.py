@@ -76,6 +76,8 @@ class Connector(BaseModel):
     directory: str | None = Field(None, description="Where a prompt with no directory runs.")
     subagent_policy: SubagentPolicy = SubagentPolicy()
     problems: list[str] = Field([], description="What it cannot do just now, for `status`.")
+    options: dict[str, str] = Field({}, description="Set on each session, such as its mode.")
+    passes_messages: bool = Field(True, description="False if an answer's `message` has no way in.")
     identity: Identity | None = None
     confirms: bool = Field(
         False, description="It notes in Redis whether the runtime took each answer. Internal."

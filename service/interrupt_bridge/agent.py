@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from interrupt_bridge import settings
 from interrupt_bridge.errors import SettingError
-from interrupt_bridge.event_builders import Ask, Permission
+from interrupt_bridge.event_builders import Ask, Permission, Questions
 from interrupt_bridge.loop_thread import LoopThread
 from interrupt_bridge.runtimes.held import Decision, HeldTurn, new_id
 from interrupt_bridge.runtimes.own_agent import OwnAgent
@@ -138,7 +138,7 @@ class Turn:
     ) -> Decision:
         """Ask one question. The decision's `answers[0]` has the labels, or free text."""
         ask = _checked(Question, question=question, options=options, multiple=multiple)
-        return await self._agent._ask(self._held, [ask], expires_in)
+        return await self._agent._ask(self._held, Questions([ask]), expires_in)
 
 
 class _About(BaseModel):

@@ -62,7 +62,18 @@ class Permission:
     """What the reply `always` does, in the agent's words, where `always` patterns cannot say."""
 
 
-Ask = Permission | Sequence[Question]
+@dataclass(frozen=True)
+class Questions:
+    """What an agent wants to know, and whatever a person must see in order to answer."""
+
+    questions: Sequence[Question]
+    input: Mapping[str, Any] | None = None
+    files: Sequence[FileChange] = ()
+    directory: str | None = None
+    input_unknown: bool = False
+
+
+Ask = Permission | Questions
 
 
 def event(kind: str, **properties: Any) -> NewEvent:
@@ -73,7 +84,15 @@ def event(kind: str, **properties: Any) -> NewEvent:
 
 
 def asked(request_id: str, session_id: str, ask: Ask, expires_in: float | None = None) -> NewEvent:
-    common = {"id": request_id, "sessionID": session_id, "expiresIn": expires_in}
+    common = {
+        "id": request_id,
+        "sessionID": session_id,
+        "expiresIn": expires_in,
+        "input": None if ask.input is None else dict(ask.input),
+        "files": [file.model_dump(exclude_none=True) for file in ask.files] or None,
+        "directory": ask.directory,
+        "inputUnknown": ask.input_unknown or None,
+    }
     if isinstance(ask, Permission):
         built = event(
             "permission.asked",
@@ -82,15 +101,11 @@ def asked(request_id: str, session_id: str, ask: Ask, expires_in: float | None =
             patterns=list(ask.patterns),
             always=list(ask.always),
             metadata=_given(command=ask.command, diff=ask.diff),
-            input=None if ask.input is None else dict(ask.input),
-            files=[file.model_dump(exclude_none=True) for file in ask.files] or None,
             replies=None if ask.replies is None else list(ask.replies),
-            directory=ask.directory,
-            inputUnknown=ask.input_unknown or None,
             alwaysMeans=ask.always_means,
         )
     else:
-        questions = [question.model_dump(exclude_none=True) for question in ask]
+        questions = [question.model_dump(exclude_none=True) for question in ask.questions]
         built = event("question.asked", **common, questions=questions)
     return replace(built, asks=request_id)
 
@@ -132,6 +147,22 @@ def session_updated(
 
 def session_busy(session_id: str) -> NewEvent:
     return event("session.status", sessionID=session_id, status={"type": "busy"})
+
+
+def text_part(session_id: str, part_id: str, kind: str, text: str, *, done: bool) -> NewEvent:
+    part = {"id": part_id, "type": kind, "text": text, "time": {"end": 1} if done else {}}
+    return event("message.part.updated", sessionID=session_id, part=part)
+
+
+def text_delta(session_id: str, part_id: str, text: str) -> NewEvent:
+    return event("message.part.delta", sessionID=session_id, partID=part_id, delta=text)
+
+
+def tool_part(
+    session_id: str, part_id: str, call_id: str, tool: str, state: Mapping[str, Any]
+) -> NewEvent:
+    part = {"id": part_id, "type": "tool", "callID": call_id, "tool": tool, "state": state}
+    return event("message.part.updated", sessionID=session_id, part=part)
 
 
 def task_started(session_id: str, task_id: str, context_id: str) -> NewEvent:

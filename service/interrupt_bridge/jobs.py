@@ -18,15 +18,16 @@ LONGEST_SECONDS = 2.0
 
 
 class Backoff:
-    def __init__(self) -> None:
+    def __init__(self, longest: float = LONGEST_SECONDS) -> None:
         self._seconds = FIRST_SECONDS
+        self._longest = longest
 
     def reset(self) -> None:
         self._seconds = FIRST_SECONDS
 
     async def wait(self) -> None:
         await asyncio.sleep(self._seconds * random.uniform(0.5, 1))
-        self._seconds = min(2 * self._seconds, LONGEST_SECONDS)
+        self._seconds = min(2 * self._seconds, self._longest)
 
 
 async def polls(longest: float = 0.25) -> AsyncIterator[None]:

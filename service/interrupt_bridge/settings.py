@@ -35,6 +35,16 @@ def split_commas(value: object) -> object:
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
+def split_lines(value: object) -> object:
+    """For URLs and commands, which may hold commas."""
+    lines = value.splitlines() if isinstance(value, str) else value
+    return (
+        [line.strip() for line in lines if line.strip()]
+        if isinstance(lines, list | tuple)
+        else lines
+    )
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="BRIDGE_", env_ignore_empty=True)
 
@@ -121,6 +131,37 @@ class OpenCodeSettings(ConnectorSettings):
     http_port: Port = Field(8081, description=HTTP_PORT)
 
 
+class AcpOptions(Settings):
+    option: Names = Field(
+        [],
+        description="ID=VALUE, set on each session of an ACP agent; `mode` too. Agents that are"
+        " known to act unasked get their asking option by default.",
+    )
+
+    _split_options = field_validator("option", mode="before")(split_lines)
+
+    @field_validator("option")
+    @classmethod
+    def _pairs(cls, given: list[str]) -> list[str]:
+        if not all(re.fullmatch(r"[^=]+=.+", each) for each in given):
+            raise ValueError("give ID=VALUE, such as mode=default")
+        return given
+
+    def options(self) -> dict[str, str]:
+        pairs = (each.partition("=") for each in self.option)
+        return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+class ProxySettings(RedisSettings):
+    runtime: str | None = Field(
+        None, pattern=RUNTIME_NAME, description="This runtime's name. Default: USER-HOST-AGENT."
+    )
+
+
+class AcpSettings(AcpOptions, ProxySettings, ServiceSettings):
+    http_port: Port = Field(8082, description=HTTP_PORT)
+
+
 class GatewayOptions(Settings):
     gateway_token: SecretStr | None = Field(
         None, description="The bearer token that clients must send. Prefer the variable."
@@ -160,10 +201,13 @@ class GatewaySettings(GatewayOptions, ServiceSettings):
     )
 
 
-class UpSettings(GatewayOptions, ConnectorSettings, WorkerSettings):
+class UpSettings(GatewayOptions, AcpOptions, ConnectorSettings, WorkerSettings):
     gateway_port: Port = Field(8000, description="The port of the A2A gateway, if installed.")
-    opencode: str | None = Field(None, description=OPENCODE_URL)
+    opencode: Names = Field([], description=f"[NAME=]URL. {OPENCODE_URL}")
+    acp: Names = Field([], description="[NAME=]COMMAND, in quotes. An ACP agent to run.")
     log_level: LogLevel = Field("warning", description=LOG_LEVEL)
+
+    _split_runtimes = field_validator("opencode", "acp", mode="before")(split_lines)
 
 
 AnySettings = TypeVar("AnySettings", bound=Settings)

@@ -1,5 +1,6 @@
 """Which of a parent's tools a subagent can really use. This module is public and does no I/O."""
 
+import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
@@ -10,10 +11,20 @@ from interrupt_bridge.errors import MalformedTools, SettingError, ToolRefused
 
 __all__ = ["PROFILES", "Profile", "ToolSurface", "subagent_tools"]
 
+log = logging.getLogger(__name__)
+
 Tool = dict[str, Any]
 
 _BACKGROUND = "run_in_background"
-_SCHEMAS = ("parameters", "input_schema", "inputSchema")
+_SCHEMAS = (
+    "parameters",
+    "input_schema",
+    "inputSchema",
+    "parametersJsonSchema",
+    "parameters_json_schema",
+)
+_GROUPS = ("functionDeclarations", "function_declarations")
+"""Gemini lists its tools inside a tool, under one of these."""
 _FOREGROUND_NOTE = "Commands run in the foreground only: a subagent cannot start background jobs."
 _PARENT_NOTE = (
     "A subagent cannot start further agents or skills, and runs commands in the foreground only."
@@ -32,6 +43,8 @@ class Profile:
     """Tools that manage background jobs."""
     shell: str = "bash"
     task: str = "task"
+    background: frozenset[str] = frozenset({_BACKGROUND})
+    """The shell's parameters that let a process outlive its call."""
 
 
 _DEFAULT = Profile(
@@ -44,7 +57,17 @@ _DEFAULT = Profile(
 PROFILES: Mapping[str, Profile] = {
     "default": _DEFAULT,
     "opencode": Profile(frozenset({"task", "skill"})),
-    "reasonix": Profile(_DEFAULT.dispatch, _DEFAULT.jobs | {"job_output", "job_kill"}),
+    "reasonix": Profile(
+        _DEFAULT.dispatch | {"read_only_task", "read_only_skill"},
+        _DEFAULT.jobs | {"job_output", "job_kill"},
+        background=frozenset({_BACKGROUND, "preserve_background_processes"}),
+    ),
+    "claude-code": Profile(
+        frozenset({"Task", "Agent", "Skill"}),
+        frozenset({"BashOutput", "KillShell", "TaskOutput", "TaskStop"}),
+        shell="Bash",
+        task="Agent",
+    ),
 }
 
 
@@ -58,15 +81,19 @@ class ToolSurface:
     parent_tools: list[Tool] = field(default_factory=list)
     """The parent's definitions, with a note on these limits in its `task` tool."""
 
+    matched: list[str] = field(default_factory=list)
+    """The tools that the profile knows by name. None suggests that it is the wrong profile."""
+
     def check_call(self, name: str, arguments: Mapping[str, Any]) -> None:
         """Raise `ToolRefused`, in words for the model, if a subagent may not make this call."""
         if name in self.removed:
             raise ToolRefused(f"{name} is not available to a subagent: {self.removed[name]}.")
-        if name == self.profile.shell and arguments.get(_BACKGROUND) in (True, "true"):
-            raise ToolRefused(
-                f"A subagent cannot use {_BACKGROUND}. Run the command in the foreground, or have"
-                " the parent agent start the job."
-            )
+        for parameter in sorted(self.profile.background) if name == self.profile.shell else ():
+            if str(arguments.get(parameter)).lower() in ("true", "1"):
+                raise ToolRefused(
+                    f"A subagent cannot use {parameter}. Run the command in the foreground, or"
+                    " have the parent agent start the job."
+                )
 
 
 def subagent_tools(
@@ -76,7 +103,7 @@ def subagent_tools(
     allow: Iterable[str] = (),
     hide: Iterable[str] = (),
 ) -> ToolSurface:
-    """Turn a parent's tool definitions, in OpenAI, Anthropic or MCP form, into a subagent's.
+    """Turn a parent's tools, in OpenAI, Anthropic, Gemini or MCP form, into a subagent's.
 
     `hide` extends the profile. A non-empty `allow` keeps only its tools, and cannot bring back
     one that is hidden. `tools` is left as it is. Raises `MalformedTools`, naming the place.
@@ -93,18 +120,43 @@ def subagent_tools(
         **dict.fromkeys(profile.jobs, "it manages background jobs"),
         **dict.fromkeys(profile.dispatch, "it dispatches agents or skills"),
     }
+    surface.tools[:], surface.parent_tools[:] = _sort(tools, "tools", surface, hidden, allowed)
+    if tools and not surface.matched:
+        log.warning("no tool has a name that this profile knows, so it changed nothing")
+    return surface
+
+
+def _sort(
+    tools: Sequence[Any],
+    where: str,
+    surface: ToolSurface,
+    hidden: dict[str, str],
+    allowed: set[str],
+) -> tuple[list[Tool], list[Tool]]:
+    """The subagent's definitions and the parent's. What is removed is noted in `surface`."""
+    profile, ours, theirs = surface.profile, list[Tool](), list[Tool]()
     for number, given in enumerate(tools):
-        name = _checked_name(given, f"tools[{number}]")
-        surface.parent_tools.append(theirs := deepcopy(dict(given)))
-        if name == profile.task:
-            _add_note(_body(theirs), _PARENT_NOTE)
+        place = f"{where}[{number}]"
+        if isinstance(given, Mapping) and (key := next((k for k in _GROUPS if k in given), None)):
+            _expect(given, key, list, place)
+            kept, noted = _sort(given[key] or [], f"{place}.{key}", surface, hidden, allowed)
+            rest = {name: value for name, value in given.items() if name != key}
+            ours += filter(None, [deepcopy(rest) | ({key: kept} if kept else {})])
+            theirs.append(deepcopy(rest) | {key: noted})
+            continue
+        name = _checked_name(given, place)
+        theirs.append(deepcopy(dict(given)))
+        if name == profile.task or (name == "Task" and name in profile.dispatch):
+            _add_note(_body(theirs[-1]), _PARENT_NOTE)
+        if name in (*profile.dispatch, *profile.jobs, profile.shell):
+            surface.matched.append(name)
         if name in hidden or (allowed and name not in allowed):
             surface.removed[name] = hidden.get(name, "it is not on the allow-list")
             continue
-        surface.tools.append(ours := deepcopy(dict(given)))
+        ours.append(deepcopy(dict(given)))
         if name == profile.shell:
-            _make_foreground(ours)
-    return surface
+            _make_foreground(ours[-1], profile.background)
+    return ours, theirs
 
 
 def _names(names: Iterable[str]) -> set[str]:
@@ -128,12 +180,21 @@ def _checked_name(tool: object, place: str) -> str:
     name = body.get(
         "name", None if tool.get("type") in ("function", "custom") else tool.get("type")
     )
+    if (
+        name is None
+        and len(tool) == 1
+        and all(isinstance(v, Mapping) for v in tool.values())
+        and body is tool
+        and not tool.keys() & set(_SCHEMAS)
+    ):
+        name = next(iter(tool))  # One of Gemini's own, such as `{"googleSearch": {}}`.
     if not name or not isinstance(name, str):
         raise MalformedTools(f"{place}.name: missing, or not a string")
     _expect(body, "description", str, place)
     for key in _SCHEMAS:
         _expect(body, key, dict, place)
-        _expect(body.get(key) or {}, "properties", dict, f"{place}.{key}")
+        if (body.get(key) or {}).get("properties") != []:  # PHP writes an empty object so.
+            _expect(body.get(key) or {}, "properties", dict, f"{place}.{key}")
         _expect(body.get(key) or {}, "required", list, f"{place}.{key}")
     return name
 
@@ -144,16 +205,19 @@ def _expect(holder: Mapping[str, Any], key: str, kind: type, place: str) -> None
         raise MalformedTools(f"{place}.{key}: expected {wanted}")
 
 
-def _make_foreground(tool: Tool) -> None:
+def _make_foreground(tool: Tool, background: frozenset[str]) -> None:
     body = _body(tool)
     for schema in filter(None, map(body.get, _SCHEMAS)):
-        (schema.get("properties") or {}).pop(_BACKGROUND, None)
+        for name in background:
+            (schema.get("properties") or {}).pop(name, None)
         if schema.get("required"):
-            schema["required"] = [name for name in schema["required"] if name != _BACKGROUND]
+            schema["required"] = [name for name in schema["required"] if name not in background]
     if description := body.get("description"):
         # Advice to use the parameter would be a promise that the schema no longer keeps.
         sentences = _SENTENCE.split(description)
-        body["description"] = "".join(each for each in sentences if _BACKGROUND not in each)
+        body["description"] = "".join(
+            each for each in sentences if not any(name in each for name in background)
+        )
     _add_note(body, _FOREGROUND_NOTE)
 
 

@@ -2,6 +2,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.conformance import acp
 from tests.conformance.opencode import OpenCodeSubject
 from tests.conformance.own_agent import OwnAgent
 from tests.conformance.subject import SHORT_LEASE, SOON_LOST
@@ -11,7 +12,19 @@ from tests.support.rig import Rig
 SUBJECTS = [
     pytest.param(OwnAgent, id="Agent"),
     pytest.param(OpenCodeSubject, id="OpenCode", marks=pytest.mark.live),
+    pytest.param(acp.ScriptedAgent, id="acp"),
+    pytest.param(acp.ScriptedProxy, id="acp-proxy"),
+    pytest.param(acp.Reasonix, id="Reasonix", marks=pytest.mark.live),
+    pytest.param(acp.Gemini, id="Gemini", marks=pytest.mark.live),
+    pytest.param(acp.Codex, id="codex-acp", marks=pytest.mark.live),
+    pytest.param(acp.CodexProxy, id="codex-acp-proxy", marks=pytest.mark.live),
 ]
+WITHOUT_QUESTIONS = ["Gemini"]
+
+
+def pytest_generate_tests(metafunc):
+    lacking = WITHOUT_QUESTIONS if "question" in metafunc.function.__name__ else []
+    metafunc.parametrize("subject", [s for s in SUBJECTS if s.id not in lacking], indirect=True)
 
 
 @pytest.fixture
@@ -27,7 +40,7 @@ def rig(server, request):
         yield rig
 
 
-@pytest.fixture(params=SUBJECTS)
+@pytest.fixture
 def subject(request, rig, tmp_path):
     (directory := tmp_path / "agent").mkdir()
     with closing(request.param(rig, directory)) as subject:

@@ -1,7 +1,7 @@
 """The real OpenCode, and `interrupt-bridge opencode`."""
 
+from tests.agents.model import Model, ask, bash, choice
 from tests.conformance.subject import Subject
-from tests.opencode.model import Model, ask, bash, choice
 from tests.opencode.server import PASSWORD, OpenCode
 
 

@@ -52,6 +52,9 @@ class Subject(ABC):
         """In the agent's own dialog. Without one, the other side is another person."""
         assert self.rig.run("answer", request_id, "reject").returncode == 0
 
+    def after_deadline(self):  # noqa: B027
+        """Where the agent has a dialog of its own, that is still open: reject there."""
+
     def close(self):  # noqa: B027
         """End what the rig did not start."""
 

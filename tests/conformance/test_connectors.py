@@ -56,6 +56,8 @@ async def test_the_deadline_ends_the_wait_and_approves_nothing(subject, rig, bri
     rig.worker("--interrupt-ttl", 1)
     subject.want("marker")
     request = subject.asked()
+    until(lambda: subject.interrupts("resolved"))
+    subject.after_deadline()
     assert subject.outcome() == (["deadline"], NOTHING)
     with pytest.raises(errors.RequestExpired):
         await bridge.answer(request, "once")

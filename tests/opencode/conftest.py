@@ -3,8 +3,8 @@ from secrets import token_hex
 
 import pytest
 
+from tests.agents.model import Model
 from tests.opencode.live import Live
-from tests.opencode.model import Model
 from tests.opencode.server import BINARY, OpenCode
 
 

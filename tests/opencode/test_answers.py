@@ -1,7 +1,7 @@
 import pytest
 
 from interrupt_bridge import errors
-from tests.opencode.model import ask, bash, call, choice, delegate
+from tests.agents.model import ask, bash, call, choice, delegate
 from tests.opencode.server import PASSWORD
 from tests.support.processes import run
 from tests.support.waiting import until

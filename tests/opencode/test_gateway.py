@@ -8,7 +8,7 @@ import pytest
 from a2a import types
 from a2a.client import A2AClientError
 
-from tests.opencode.model import ask, bash, choice, delegate
+from tests.agents.model import ask, bash, choice, delegate
 from tests.support.a2a import (
     QUESTION,
     Stream,

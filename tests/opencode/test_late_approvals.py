@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from interrupt_bridge import errors
-from tests.opencode.model import bash
+from tests.agents.model import bash
 from tests.support.waiting import until
 
 TOUCH = [bash("touch marker")]

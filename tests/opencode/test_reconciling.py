@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from interrupt_bridge import errors
+from tests.agents.model import bash, delegate
 from tests.opencode.live import Live
-from tests.opencode.model import bash, delegate
 from tests.opencode.server import OpenCode
 from tests.support import events as e
 from tests.support.proxy import Proxy

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.agents.model import bash, delegate
 from tests.opencode.live import Live
-from tests.opencode.model import bash, delegate
 from tests.opencode.server import OpenCode
 from tests.support.a2a import CARD, approve, send, start_gateway
 from tests.support.processes import run

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from interrupt_bridge import errors
-from tests.opencode.model import ask, bash, call, choice
+from tests.agents.model import ask, bash, call, choice
 from tests.opencode.server import OpenCode
 from tests.support.a2a import send, start_gateway
 from tests.support.waiting import until

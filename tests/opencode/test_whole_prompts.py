@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from interrupt_bridge import errors
-from tests.opencode.model import bash, call, delegate
+from tests.agents.model import bash, call, delegate
 
 SHOP = {
     "shop": {"type": "local", "command": [sys.executable, str(Path(__file__).with_name("shop.py"))]}

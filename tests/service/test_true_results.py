@@ -5,7 +5,6 @@ import signal
 from contextlib import asynccontextmanager
 
 import pytest
-from prometheus_client import CollectorRegistry
 
 from interrupt_bridge import errors
 from interrupt_bridge.jobs import stop
@@ -43,7 +42,7 @@ class SlowRuntime(Runtime):
 async def connected(rig, runtime):
     connection = Connection(rig.url)
     mailbox = Mailbox(connection, rig.stream)
-    connector = RuntimeConnector(runtime, "default", mailbox, CollectorRegistry())
+    connector = RuntimeConnector(runtime, "default", mailbox)
     running = asyncio.create_task(connector.run())
     try:
         await eventually(lambda: connector.state is not State.STARTING)

@@ -282,13 +282,9 @@ class Model:
         for prompt in list(task.pending):
             self.resolve(prompt, {"resolution": "expired", "reason": reason})
         if task.unanswered:
-            many = f"{task.unanswered} prompts went unanswered until their deadlines, and were"
-            note = (
-                many
-                if task.unanswered > 1
-                else "A prompt went unanswered until its deadline, and was"
-            )
-            message = "\n".join(filter(None, [message, f"{note} not approved."]))
+            many = f"{task.unanswered} prompts went unanswered until their deadlines."
+            note = many if task.unanswered > 1 else "A prompt went unanswered until its deadline."
+            message = "\n".join(filter(None, [message, note]))
         self.publish(task, state, message=message)
         task.root.task = None
 

@@ -4,7 +4,17 @@ import sys
 
 import click
 
-from interrupt_bridge.cli import answer, dead_letters, feed, inspect, serve, subagents, watch
+from interrupt_bridge.cli import (
+    acp_proxy,
+    answer,
+    dead_letters,
+    feed,
+    inspect,
+    send,
+    serve,
+    subagents,
+    watch,
+)
 from interrupt_bridge.cli.output import complain
 from interrupt_bridge.errors import BridgeError, SettingError
 
@@ -23,7 +33,10 @@ for command in (
     serve.up,
     serve.worker,
     serve.opencode,
+    serve.acp,
+    acp_proxy.acp_proxy,
     serve.gateway,
+    send.send,
     answer.answer,
     feed.feed,
     watch.watch,

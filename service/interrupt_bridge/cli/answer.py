@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import get_args
@@ -126,25 +127,33 @@ class Person:
                 return
         raise BridgeError("nothing was sent, and the prompt still waits")
 
-    async def decide(self, update: StatusUpdate) -> bool:
+    async def decide(self, update: StatusUpdate, over: threading.Event | None = None) -> bool:
         """Show the prompt, and send the answer. False if it was skipped."""
         assert update.interrupt is not None
-        if said := await in_thread(lambda: dialogue.ask(update, self.message)):
-            where = self.bridge.of_stream(update.stream)
+        where, stop = self.bridge.of_stream(update.stream), over or threading.Event()
+        # An empty message keeps the dialogue from offering one that the agent cannot be given.
+        heard = await where.passes_messages(
+            update.interrupt.request_id, update.metadata.bridge.runtime
+        )
+        message = self.message if heard else self.message or ""
+        if said := await in_thread(lambda: dialogue.ask(update, message, stop)):
             await self.send(
                 where, update.interrupt.request_id, update.metadata.bridge.runtime, said
             )
         return said is not None
 
     async def send(self, bridge: Desk, request_id: str, runtime: str | None, said: Said) -> None:
+        heard = said.message and await bridge.passes_messages(request_id, runtime)
         await bridge.answer(request_id, **vars(said), answered_by=self.name, runtime=runtime)
         what = said.reply or "; ".join(", ".join(map(_quoted, each)) for each in said.answers or ())
         if said.reply == "always":
             with suppress(BridgeError):
                 if await bridge.reply_given(request_id, runtime) == "once":
                     what = "once, since always would also have approved a prompt that is over"
-        if said.message:
+        if said.message and heard:
             what += f", with the message {_quoted(said.message)}"
+        elif said.message:
+            what += ", without your message: this agent's protocol has no room for one"
         say(f"Answered {request_id}: {what}.")
 
     async def _next(self, runtime: str | None, seen: set[tuple[str, str]]) -> StatusUpdate | None:

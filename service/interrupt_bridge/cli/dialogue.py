@@ -1,9 +1,13 @@
 """Shows a prompt at a terminal, and asks for its answer. There is never a default."""
 
+import select
 import sys
 import termios
+import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import get_args
 
 import click
@@ -36,8 +40,18 @@ class Quit(Exception):
     """The person wants no more prompts."""
 
 
-def ask(update: StatusUpdate, message: str | None = None) -> Said | None:
-    """It blocks. None means that the person skipped the prompt."""
+class _Over(Exception):
+    """The prompt has been resolved elsewhere."""
+
+
+Read = Callable[[str], str]
+
+
+def ask(update: StatusUpdate, message: str | None, over: threading.Event) -> Said | None:
+    """It blocks. None means that the person skipped the prompt, or that `over` has been set.
+
+    With no `message`, a rejection offers one.
+    """
     # What was typed for an earlier prompt must not answer this one unseen.
     with suppress(termios.error, OSError, ValueError):
         termios.tcflush(sys.stdin.fileno(), termios.TCIFLUSH)
@@ -45,14 +59,18 @@ def ask(update: StatusUpdate, message: str | None = None) -> Said | None:
     assert update.interrupt is not None
     details = update.interrupt.details
     assert details is not None
-    if details.questions is not None:
-        return _answers(details.questions)
-    return _reply(details.replies or list(get_args(Reply)), message)
+    try:
+        if details.questions is not None:
+            return _answers(partial(_read, over), details.questions)
+        return _reply(partial(_read, over), details.replies or list(get_args(Reply)), message)
+    except _Over:
+        say("This prompt no longer waits.")
+        return None
 
 
-def _reply(offered: list[Reply], message: str | None) -> Said | None:
+def _reply(read: Read, offered: list[Reply], message: str | None) -> Said | None:
     while True:
-        typed = _read("; ".join([*(HINTS[reply] for reply in offered), "skip; quit"])).lower()
+        typed = read("; ".join([*(HINTS[reply] for reply in offered), "skip; quit"])).lower()
         if typed.lstrip("/") in ("q", "quit"):
             raise Quit
         if typed.lstrip("/") in ("s", "skip"):
@@ -61,17 +79,17 @@ def _reply(offered: list[Reply], message: str | None) -> Said | None:
             break
     if reply == "reject" and message is None:
         with suppress(NoInput):
-            message = _read("a message for the agent, or Enter for none") or None
-    return Said(reply, message=message)
+            message = read("a message for the agent, or Enter for none")
+    return Said(reply, message=message or None)
 
 
-def _answers(questions: list[Question]) -> Said | None:
+def _answers(read: Read, questions: list[Question]) -> Said | None:
     answers: list[list[str]] = []
     while len(answers) < max(len(questions), 1):
         question = questions[len(answers)] if questions else Question(question="")
         which = f"question {len(answers) + 1}: " if len(questions) > 1 else ""
         # These begin with a slash, since any plain word may be the answer.
-        match typed := _read(f"{which}{_hint(question)}; /reject; /skip; /quit"):
+        match typed := read(f"{which}{_hint(question)}; /reject; /skip; /quit"):
             case "/quit":
                 raise Quit
             case "/skip":
@@ -106,8 +124,11 @@ def _labels(question: Question, typed: str) -> list[str] | None:
     return [typed] if typed else None
 
 
-def _read(hint: str) -> str:
+def _read(over: threading.Event, hint: str) -> str:
     click.echo(f"({hint}) ", nl=False)
+    while not select.select([sys.stdin.fileno()], [], [], 0.1)[0]:
+        if over.is_set():
+            raise _Over
     # Unbuffered: Python aborts at exit if a thread still waits on `sys.stdin`.
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as keyboard:
         line = keyboard.readline()

@@ -87,10 +87,11 @@ def _print_runtimes(runtimes: list[tuple[str, str, dict[str, Any]]]) -> None:
     for stream, name, runtime in runtimes:
         policy, commands = runtime["subagent_policy"], ", ".join(runtime["commands"])
         owner = runtime["owner"] if runtime["connected"] else "offline"
-        rows.append((name, stream, owner, commands, policy["state"]))
+        mode = " ".join(f"{k}={v}" for k, v in runtime["options"].items()) or "the agent's own"
+        rows.append((name, stream, owner, commands, policy["state"], mode))
         problems = runtime["problems"] if runtime["connected"] else []
         gaps += [f"{name}: {gap}" for gap in (*problems, *policy["gaps"])]
-    print_table(("RUNTIME", "STREAM", "CONNECTOR", "COMMANDS", "SUBAGENT POLICY"), rows)
+    print_table(("RUNTIME", "STREAM", "CONNECTOR", "COMMANDS", "SUBAGENT POLICY", "MODE"), rows)
     for gap in gaps:
         say((gap, "yellow"))
 

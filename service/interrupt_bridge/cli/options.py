@@ -17,6 +17,9 @@ from interrupt_bridge.store.connection import Connection
 
 Command = Callable[..., Coroutine[Any, Any, None]]
 
+AGENT_COMMAND = {"allow_interspersed_args": False}
+"""The agent's own flags are not ours, even without a `--`."""
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 
 
@@ -29,6 +32,13 @@ def with_settings(model: type[Settings]) -> Callable[[Command], Callable[..., No
             loaded = settings.load(model, **{name: given.pop(name) for name in model.model_fields})
             uvloop.run(body(loaded, **given))
 
+        return add_flags(model)(command)
+
+    return decorate
+
+
+def add_flags(model: type[Settings]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
         for name, field in reversed(model.model_fields.items()):
             _option(name, field)(command)
         return command

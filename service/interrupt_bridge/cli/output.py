@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
@@ -23,6 +24,12 @@ Piece = str | tuple[str, str]
 def say(*pieces: Piece) -> None:
     """Print one line."""
     _write(["".join(map(_styled, pieces))])
+
+
+def stream_text(text: str) -> None:
+    """Print an agent's running text, with its own line ends and tabs, and add none."""
+    pieces = re.split(r"([\n\t])", text)
+    _write(["".join(piece if piece in "\n\t" else spelled(piece) for piece in pieces)], end=False)
 
 
 def complain(text: str) -> None:
@@ -85,7 +92,7 @@ def _styled(piece: Piece) -> str:
     return click.style(spelled(text), **options)
 
 
-def _write(lines: list[str]) -> None:
+def _write(lines: list[str], end: bool = True) -> None:
     # A terminal that lacks a character gets its escape, and never a question mark in its place.
     encoding = sys.stdout.encoding or "utf-8"
-    click.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+    click.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding), nl=end)

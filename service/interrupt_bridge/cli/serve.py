@@ -2,8 +2,14 @@
 
 import click
 
-from interrupt_bridge.cli.options import with_settings
-from interrupt_bridge.settings import GatewaySettings, OpenCodeSettings, UpSettings, WorkerSettings
+from interrupt_bridge.cli.options import AGENT_COMMAND, with_settings
+from interrupt_bridge.settings import (
+    AcpSettings,
+    GatewaySettings,
+    OpenCodeSettings,
+    UpSettings,
+    WorkerSettings,
+)
 
 
 @click.command()
@@ -28,6 +34,19 @@ async def opencode(given: OpenCodeSettings) -> None:
     from interrupt_bridge.cli import startup
 
     await startup.serve(given, startup.opencode)
+
+
+@click.command(context_settings=AGENT_COMMAND)
+@with_settings(AcpSettings)
+@click.argument("command", metavar="-- COMMAND...", nargs=-1)
+async def acp(given: AcpSettings, command: tuple[str, ...]) -> None:
+    """Run an ACP agent, such as Reasonix or Gemini CLI, for the gateway and `send`.
+
+    It works in this directory, unless a message names another.
+    """
+    from interrupt_bridge.cli import startup
+
+    await startup.serve(given, lambda process, _: startup.acp(process, given, command))
 
 
 @click.command()

@@ -3,9 +3,9 @@
 import gc
 import resource
 import socket
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
-from functools import partial
+from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 from secrets import token_urlsafe
@@ -14,17 +14,23 @@ from typing import Any, TypeVar
 from starlette.applications import Starlette
 
 from interrupt_bridge import health, logs
-from interrupt_bridge.cli import welcome
+from interrupt_bridge.cli import runtimes, welcome
 from interrupt_bridge.cli.options import connected
 from interrupt_bridge.client.tasks import TaskClient
 from interrupt_bridge.errors import SettingError
 from interrupt_bridge.jobs import run_together, until_signalled
 from interrupt_bridge.local_redis import private_file, private_redis
-from interrupt_bridge.runtimes.connector import RuntimeConnector
+from interrupt_bridge.runtimes import children
+from interrupt_bridge.runtimes.acp.runtime import AcpAgent
+from interrupt_bridge.runtimes.base import Runtime
+from interrupt_bridge.runtimes.connector import RuntimeConnector, WhenTaken
+from interrupt_bridge.runtimes.metrics import ConnectorFamilies
 from interrupt_bridge.runtimes.opencode.api import Api
 from interrupt_bridge.runtimes.opencode.policy import Policy
 from interrupt_bridge.runtimes.opencode.runtime import OpenCode
 from interrupt_bridge.settings import (
+    AcpOptions,
+    AcpSettings,
     ConnectorSettings,
     GatewayOptions,
     GatewaySettings,
@@ -47,6 +53,7 @@ class Process:
         self.registry = health.new_registry()
         self.components: list[health.Component] = []
         self.jobs: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        self.several_runtimes = False
 
     async def connect(self, url: str) -> Connection:
         return await self.stack.enter_async_context(connected(url))
@@ -56,8 +63,8 @@ class Process:
         try:
             listener = health.listen(given.http_host, port, flag(setting))
         except SettingError:
-            # `up` prints its ports, so a default that is taken need not stop it.
-            if not isinstance(given, UpSettings) or setting in given.model_fields_set:
+            # These print their ports and run many at a time, so a taken default need not stop them.
+            if not isinstance(given, UpSettings | AcpSettings) or setting in given.model_fields_set:
                 raise
             listener = health.listen(given.http_host, 0, flag(setting))
         return self.stack.enter_context(listener)
@@ -87,12 +94,27 @@ class Process:
         served = app.build(client, fanout, given, runtime, token, routes)
         self.jobs.append(partial(health.serve_http, served, listener))
 
-    def add_opencode(self, connection: Connection, given: ConnectorSettings, url: str) -> None:
+    def add_opencode(self, mailbox: Mailbox, name: str, given: ConnectorSettings, url: str) -> None:
         api = Api(url, given.heartbeat_timeout)
         self.stack.push_async_callback(api.close)
         runtime = OpenCode(api, Policy(api, given.subagent_hide) if given.subagent_policy else None)
-        mailbox = Mailbox(connection, given.stream[0])
-        self.components.append(RuntimeConnector(runtime, given.runtime, mailbox, self.registry))
+        self.add_connector(runtime, name, mailbox, WhenTaken.STAND_BY)
+
+    def add_acp(
+        self, mailbox: Mailbox, name: str, given: AcpOptions, command: Sequence[str]
+    ) -> None:
+        self.components.append(agent := AcpAgent(command, given.options()))
+        self.add_connector(agent, name, mailbox, WhenTaken.EXIT)
+
+    def add_connector(
+        self, runtime: Runtime, name: str, mailbox: Mailbox, when_taken: WhenTaken
+    ) -> None:
+        connector = RuntimeConnector(runtime, name, mailbox, self._connector_metrics, when_taken)
+        self.components.append(connector)
+
+    @cached_property
+    def _connector_metrics(self) -> ConnectorFamilies:
+        return ConnectorFamilies(self.registry, several=self.several_runtimes)
 
 
 async def serve(given: Given, assemble: Callable[[Process, Given], Awaitable[None]]) -> None:
@@ -118,8 +140,17 @@ async def worker(process: Process, given: WorkerSettings) -> None:
 
 
 async def opencode(process: Process, given: OpenCodeSettings) -> None:
-    given.only_stream("a connector")
-    process.add_opencode(await process.connect(given.redis()), given, given.url)
+    stream = given.only_stream("a connector")
+    mailbox = Mailbox(await process.connect(given.redis()), stream)
+    process.add_opencode(mailbox, given.runtime, given, given.url)
+    process.serve_health(process.listen(given))
+
+
+async def acp(process: Process, given: AcpSettings, command: Sequence[str]) -> None:
+    children.check_runnable(command)
+    stream = given.only_stream("a connector")
+    name = given.runtime or children.default_name(children.program_name(command))
+    process.add_acp(Mailbox(await process.connect(given.redis()), stream), name, given, command)
     process.serve_health(process.listen(given))
 
 
@@ -136,6 +167,7 @@ async def gateway(process: Process, given: GatewaySettings) -> None:
 
 
 async def up(process: Process, given: UpSettings, sample: bool) -> None:
+    wanted = runtimes.of_up(given)
     if given.redis_url:
         url = given.redis()
     else:
@@ -143,8 +175,12 @@ async def up(process: Process, given: UpSettings, sample: bool) -> None:
     connection = await process.connect(url)
     client = await process.stack.enter_async_context(TaskClient(url, streams=given.stream))
     process.components.append(Worker(connection, given, process.registry))
-    if given.opencode:
-        process.add_opencode(connection, given, given.opencode)
+    mailbox, process.several_runtimes = Mailbox(connection, given.stream[0]), len(wanted) > 1
+    for each in wanted:
+        if each.kind == "opencode":
+            process.add_opencode(mailbox, each.name, given, each.words[0])
+        else:
+            process.add_acp(mailbox, each.name, given, each.words)
     process.serve_health(listener := process.listen(given))
     places = {"Health": f"{health.url_of(listener)}/readyz"}
     if find_spec("a2a"):
@@ -154,9 +190,9 @@ async def up(process: Process, given: UpSettings, sample: bool) -> None:
             token = given.gateway_token.get_secret_value()
         else:
             token = places["Token"] = _kept_token(given.state_dir)
-        runtime = given.runtime if given.opencode else None
+        runtime = wanted[0].name if wanted else None
         process.add_gateway(client, given, runtime, token, listener)
-    welcome.explain(given, connection.address, places)
+    welcome.explain(given, connection.address, places, wanted)
     after = await client.offsets()
     if sample:
         await welcome.play_sample(connection, given.stream[0])

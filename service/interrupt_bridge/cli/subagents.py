@@ -1,6 +1,7 @@
 """`subagent-tools` and `install-opencode-plugin`."""
 
 import json
+import logging
 import os
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -29,9 +30,10 @@ def tools(
 ) -> None:
     """Print the tool definitions that a subagent should get, as JSON.
 
-    FILE holds the parent's in OpenAI, Anthropic or MCP form: a list, an object with `tools`, or
-    a JSON-RPC reply to tools/list. What is removed, and why, goes to standard error.
+    FILE holds the parent's in OpenAI, Anthropic, Gemini or MCP form: a list, an object with
+    `tools`, or a JSON-RPC reply to tools/list. What is removed, and why, goes to standard error.
     """
+    logging.basicConfig(format="warning: %(message)s")
     allowed, hidden = _names(allow), _names(hide)
     try:
         document = _parse(file.read())
@@ -47,7 +49,7 @@ def tools(
         return
     for name, why in surface.removed.items():
         complain(f"removed {name}: {why}")
-    if any(tool not in before for tool in surface.tools):
+    if surface.profile.shell in surface.matched and any(t not in before for t in surface.tools):
         complain(f"changed {surface.profile.shell}: it runs in the foreground only")
 
 

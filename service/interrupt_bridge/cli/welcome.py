@@ -10,6 +10,7 @@ from typing import Any
 
 from interrupt_bridge import Client
 from interrupt_bridge.cli.output import say
+from interrupt_bridge.cli.runtimes import Given
 from interrupt_bridge.cli.watch import timeline
 from interrupt_bridge.errors import LogGap
 from interrupt_bridge.local_redis import URL_FILE
@@ -23,21 +24,26 @@ ASK = (
 REPLY = '{"type":"permission.replied","properties":{"requestID":"per_1","reply":"once"}}'
 
 
-def explain(given: UpSettings, redis_address: str, places: dict[str, str]) -> None:
+def explain(
+    given: UpSettings, redis_address: str, places: dict[str, str], runtimes: list[Given]
+) -> None:
     say(("The bridge is up. Ctrl-C stops it.", "bold"))
     private = given.redis_url is None
     secret = f", URL with password in {given.state_dir / URL_FILE}" if private else ""
     say(f"  Redis     {redis_address}{secret}")
     say(f"  Events    stream {', '.join(given.stream)}")
     say(f"  Updates   channel {given.channel}")
-    if given.opencode:
-        say(f"  OpenCode  {given.opencode}, as runtime {given.runtime}")
+    for each in runtimes:
+        kind = "OpenCode" if each.kind == "opencode" else "Agent"
+        say(f"  {kind:<10}{each.words[0]}, as runtime {each.name}")
     for name, place in places.items():
         say(f"  {name:<10}{place}")
     say()
     say("In another terminal" + (":" if private else ", with BRIDGE_REDIS_URL set:"))
     program, flags = _program(), _flags(given)
-    if given.opencode:
+    if runtimes:
+        which = f" --runtime {shlex.quote(runtimes[0].name)}" if runtimes[1:] else ""
+        say(f"  {program} send 'Say hello'{which}{flags}")
         say(f"  {program} pending{flags}")
         say(f"  {program} answer{flags}")
     else:

@@ -1,5 +1,8 @@
 """The client's calls for our own screens. They are not public."""
 
+from copy import copy
+from typing import Self
+
 from interrupt_bridge.client import overview, requests
 from interrupt_bridge.client.interrupts import Client
 from interrupt_contracts.updates import StatusUpdate
@@ -13,16 +16,30 @@ class Desk(Client):
     async def takes_answers(self, stream: str, runtime: str) -> bool:
         return await overview.takes_answers(self._mailboxes[stream], runtime)
 
-    def of_stream(self, stream: str) -> "Desk":
+    async def worker_doubts(self) -> list[str]:
+        return [d for box in self._mailboxes.values() for d in await overview.about_workers(box)]
+
+    def of_stream(self, stream: str) -> Self:
         """The same client, for one of its streams alone."""
-        narrowed = object.__new__(type(self))
-        narrowed._connection = self._connection
+        narrowed = copy(self)
         narrowed._mailboxes = {stream: self._mailboxes[stream]}
         return narrowed
 
+    def within(self, sees: requests.Sees) -> Self:
+        """The same client, for which other runtimes' prompts, tasks and contexts do not exist."""
+        narrowed = copy(self)
+        narrowed._sees = lambda *runtime: self._sees(*runtime) and sees(*runtime)
+        return narrowed
+
+    async def passes_messages(self, request_id: str, runtime: str | None) -> bool:
+        """Whether an answer's message would reach this prompt's agent."""
+        found = await requests.find(self._mailboxes.values(), self._sees, request_id, runtime)
+        declared = await found.mailbox.connector(found.runtime)
+        return declared is None or declared.passes_messages
+
     async def reply_given(self, request_id: str, runtime: str | None) -> str | None:
         """The reply that a permission was resolved with, if it has been."""
-        found = await requests.find(self._mailboxes.values(), request_id, runtime)
+        found = await requests.find(self._mailboxes.values(), self._sees, request_id, runtime)
         return None if found.request.expired else found.request.detail
 
     async def beginning_with(self, prefix: str, runtime: str | None) -> list[StatusUpdate]:

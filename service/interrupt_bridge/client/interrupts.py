@@ -37,6 +37,7 @@ class Client:
         given = settings.load(settings.RedisSettings, redis_url=redis_url, stream=names)
         self._connection = Connection(given.redis())
         self._mailboxes = {name: Mailbox(self._connection, name) for name in given.stream}
+        self._sees: requests.Sees = requests.sees_all
 
     async def __aenter__(self) -> Self:
         await self._connection.open()
@@ -86,11 +87,12 @@ class Client:
                 updates = (LogEntry.model_validate_json(raw).status_update for raw in page)
                 # The index does not keep the order of those asked in one millisecond.
                 for update in sorted(filter(None, updates), key=lambda u: position(u.offset)):
-                    yield update
+                    if self._sees(update.stream, update.metadata.bridge.runtime):
+                        yield update
 
     async def interrupt(self, request_id: str, *, runtime: str | None = None) -> StatusUpdate:
         """The asked update of one interrupt. If it does not wait, an `AnswerError` says why."""
-        found = await requests.find(self._mailboxes.values(), request_id, runtime)
+        found = await requests.find(self._mailboxes.values(), self._sees, request_id, runtime)
         if found.asked is None:
             raise requests.why_closed(found)
         return found.asked
@@ -118,7 +120,7 @@ class Client:
         """
         if (reply is None) == (answers is None):
             raise SettingError("give either a reply or answers")
-        found = await requests.find(self._mailboxes.values(), request_id, runtime)
+        found = await requests.find(self._mailboxes.values(), self._sees, request_id, runtime)
         implied = found.request.type if reply == "reject" else "permission" if reply else "question"
         if type and type != found.request.type:
             implied = type

@@ -33,7 +33,7 @@ async def takes_answers(mailbox: Mailbox, runtime: str) -> bool:
 
 async def doubts(mailbox: Mailbox) -> list[str]:
     """Call it before reading the list, since it gives the worker a moment to catch up."""
-    found = await _about_workers(mailbox)
+    found = await about_workers(mailbox)
     with suppress(RedisRefused):
         if dead := (await mailbox.status()).dead_letters:
             found.append(
@@ -49,7 +49,7 @@ async def doubts(mailbox: Mailbox) -> list[str]:
     return found
 
 
-async def _about_workers(mailbox: Mailbox) -> list[str]:
+async def about_workers(mailbox: Mailbox) -> list[str]:
     stream, call = f"stream {mailbox.stream!r}", mailbox.connection.call
     with suppress(RedisRefused):
         if not await call("EXISTS", mailbox.keys.input):

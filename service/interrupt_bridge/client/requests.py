@@ -1,6 +1,6 @@
 """Finding a request by its id, and reading how far it has got."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from interrupt_bridge import errors
@@ -35,12 +35,22 @@ class Found:
         return f"stream {self.mailbox.stream!r}, runtime {self.runtime!r}"
 
 
-async def find(mailboxes: Iterable[Mailbox], request_id: str, runtime: str | None) -> Found:
+Sees = Callable[[str, str], bool]
+"""Whether a client may know of a runtime, given its stream and its name."""
+
+
+def sees_all(stream: str, runtime: str) -> bool:
+    return True
+
+
+async def find(
+    mailboxes: Iterable[Mailbox], sees: Sees, request_id: str, runtime: str | None
+) -> Found:
     matches = [
         found
         for mailbox in mailboxes
         for name in ([runtime] if runtime else await mailbox.members(mailbox.keys.runtimes))
-        if (found := await read(mailbox, name, request_id))
+        if sees(mailbox.stream, name) and (found := await read(mailbox, name, request_id))
     ]
     if not matches:
         raise errors.UnknownRequest(f"no prompt has the request id {request_id!r}")

@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from interrupt_bridge.client import snapshots
 from interrupt_bridge.client.desk import Desk
 from interrupt_bridge.client.following import follow
+from interrupt_bridge.client.requests import Sees, sees_all
 from interrupt_bridge.client.snapshots import Snapshot
 from interrupt_bridge.errors import AmbiguousId, RuntimeOffline
 from interrupt_bridge.event_builders import never_started
@@ -36,13 +37,21 @@ class Connected:
 class Conversation:
     """What is known of a context."""
 
-    latest: Latest | None
-    """The last task that a client submitted to it."""
+    latest: dict[str, tuple[str, Latest | None]]
+    """By stream: the key of the last task that a client submitted to it, and that record."""
     open: Snapshot | None
     prompt_digest: str | None
     """The digest of the text that began the open task, if a client submitted it."""
     session: Session | None
     """Its session, if that is remembered. One that was begun elsewhere has the context's id."""
+
+
+def runtime_for_messages(connected: list[Connected], name: str | None) -> Connected | None:
+    """The runtime that is named, else the only one that takes messages, else `default`."""
+    able = [each for each in connected if "prompt" in each.declared.commands]
+    if name or len(able) > 1:
+        able = [each for each in able if each.name == (name or "default")]
+    return able[0] if able else None
 
 
 class TaskClient(Desk):
@@ -55,30 +64,50 @@ class TaskClient(Desk):
         for stream, mailbox in self._mailboxes.items():
             now, declared = await mailbox.now(), await mailbox.connectors()
             found += [Connected(stream, name, c) for name, c in declared.items() if c.until > now]
-        return found
+        return [each for each in found if self._sees(each.stream, each.name)]
+
+    async def knows(self, runtime: str) -> bool:
+        """Whether a runtime has a declaration, or has asked of late."""
+        for stream, mailbox in self._mailboxes.items():
+            if self._sees(stream, runtime) and (
+                await mailbox.connector(runtime)
+                or runtime in await mailbox.members(mailbox.keys.runtimes)
+            ):
+                return True
+        return False
 
     async def task(self, task_id: str) -> Snapshot | None:
         read = [await snapshots.read(mailbox, task_id) for mailbox in self._mailboxes.values()]
-        found = [snapshot for snapshot in read if snapshot]
+        found = [
+            snapshot
+            for snapshot in read
+            if snapshot and self._sees(snapshot.stream, snapshot.task.runtime)
+        ]
         if len(found) > 1:
             streams = ", ".join(repr(snapshot.stream) for snapshot in found)
             raise AmbiguousId(f"task {task_id!r} is known in several streams: {streams}")
         return found[0] if found else None
 
-    async def task_of_message(self, digest: str) -> Snapshot | None:
+    async def task_of_message(self, digest: str) -> tuple[Snapshot | None, str]:
+        """The task that this message has gone to, if any, and the digest to store it under.
+
+        A digest that is taken by a task which this client cannot see is passed over.
+        """
         for mailbox in self._mailboxes.values():
             if latest := await mailbox.record(records.message_key(digest)):
-                return await snapshots.read(mailbox, latest.task)
-        return None
+                found = await snapshots.read(mailbox, latest.task, output=False)
+                if found and self._sees(found.stream, found.task.runtime):
+                    return found, digest
+                return await self.task_of_message(digest + "+")
+        return None, digest
 
     async def conversation(self, context_id: str) -> Conversation:
-        found = Conversation(None, None, None, None)
-        for mailbox in self._mailboxes.values():
-            each = await _conversation(mailbox, context_id)
-            if each.open:
-                return each
-            found = each if each.latest or each.session else found
-        return found
+        each = [
+            await _conversation(box, self._sees, context_id) for box in self._mailboxes.values()
+        ]
+        found = next((one for one in each if one.open), None)
+        found = found or next((one for one in each if one.session), each[0])
+        return replace(found, latest={k: v for one in each for k, v in one.latest.items()})
 
     async def tasks(
         self, wanted: Callable[[Task], bool] | None, after: Place | None, count: int, output: bool
@@ -87,13 +116,24 @@ class TaskClient(Desk):
         found: list[tuple[Place, Mailbox]] = []
         total = 0
         for mailbox in self._mailboxes.values():
-            places, matches = await _places(mailbox, wanted, after, count + 1)
+            places, matches = await _places(
+                mailbox, self._narrowed(mailbox, wanted), after, count + 1
+            )
             found += ((place, mailbox) for place in places)
             total += matches
         found.sort(key=lambda each: each[0], reverse=True)
         page = [await snapshots.read(box, place[1], output=output) for place, box in found[:count]]
         following = found[count - 1][0] if len(found) > count else None
         return [snapshot for snapshot in page if snapshot], following, total
+
+    def _narrowed(
+        self, mailbox: Mailbox, wanted: Callable[[Task], bool] | None
+    ) -> Callable[[Task], bool] | None:
+        if self._sees is sees_all:
+            return wanted
+        return lambda task: (
+            self._sees(mailbox.stream, task.runtime) and (not wanted or wanted(task))
+        )
 
     async def submit(
         self, runtime: Connected, prompt: Prompt, digest: str, text_digest: str, known: Conversation
@@ -103,7 +143,9 @@ class TaskClient(Desk):
         `digest` identifies the whole message, for `task_of_message`.
         """
         mailbox = self._mailboxes[runtime.stream]
-        result = await mailbox.submit(runtime.name, prompt, digest, text_digest, known.latest)
+        result = await mailbox.submit(
+            runtime.name, prompt, digest, text_digest, *known.latest[runtime.stream]
+        )
         if result == "offline":
             raise RuntimeOffline(f"runtime {runtime.name!r} has just disconnected")
         return result != "changed"
@@ -128,13 +170,22 @@ class TaskClient(Desk):
         return snapshot
 
 
-async def _conversation(mailbox: Mailbox, context_id: str) -> Conversation:
-    latest: Latest | None = await mailbox.record(records.context_key(context_id))
-    if latest and (last := await snapshots.read(mailbox, latest.task)) and not last.task.ended:
-        submission = await mailbox.record(records.submission_key(latest.task))
-        return Conversation(latest, last, submission and submission.digest, None)
+async def _conversation(mailbox: Mailbox, sees: Sees, context_id: str) -> Conversation:
+    key, last = records.context_key(context_id), None
+    # As with a message, a context of the same name on a runtime that it cannot see is passed over.
+    while record := await mailbox.record(key):
+        last = await snapshots.read(mailbox, record.task, output=False)
+        if not last or sees(mailbox.stream, last.task.runtime):
+            break
+        key, last = key + records.SEPARATOR, None
+    latest = {mailbox.stream: (key, record)}
+    if last and not last.task.ended:
+        submission = await mailbox.record(records.submission_key(last.task.id))
+        whole = await snapshots.read(mailbox, last.task.id)
+        return Conversation(latest, whole, submission and submission.digest, None)
     resting = None
-    for runtime in {*await mailbox.members(mailbox.keys.runtimes), *await mailbox.connectors()}:
+    runtimes = {*await mailbox.members(mailbox.keys.runtimes), *await mailbox.connectors()}
+    for runtime in (name for name in runtimes if sees(mailbox.stream, name)):
         bound = await mailbox.bound_session(runtime, context_id)
         session = await mailbox.record(records.session_key(runtime, bound or context_id))
         if session and session.task:

@@ -7,7 +7,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from interrupt_bridge.client.tasks import TaskClient
-from interrupt_bridge.gateway.a2a.routes import CARD_PATHS, a2a_routes
+from interrupt_bridge.gateway.a2a.routes import CARD_PATHS, Endpoints
 from interrupt_bridge.gateway.access import Guard
 from interrupt_bridge.gateway.fanout import Fanout
 from interrupt_bridge.settings import GatewayOptions
@@ -24,5 +24,5 @@ def build(
     token: str,
     health: Sequence[Route],
 ) -> ASGIApp:
-    routes = [*health, *a2a_routes(client, fanout, options, runtime)]
+    routes = [*health, *Endpoints(client, fanout, options, runtime).routes()]
     return Guard(Starlette(routes=routes), token, PUBLIC)

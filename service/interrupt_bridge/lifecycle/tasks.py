@@ -96,9 +96,9 @@ def end_task(state: State, task: Task, at: int, outcome: str | None, reason: str
 def _last_words(task: Task) -> str | None:
     if not (count := task.unanswered):
         return task.error
-    note = "A prompt went unanswered until its deadline, and was not approved."
+    note = "A prompt went unanswered until its deadline."
     if count > 1:
-        note = f"{count} prompts went unanswered until their deadlines, and were not approved."
+        note = f"{count} prompts went unanswered until their deadlines."
     return f"{task.error}\n{note}" if task.error else note
 
 

@@ -41,6 +41,8 @@ class Declaration:
     directory: str | None = None
     subagent_policy: SubagentPolicy = field(default_factory=SubagentPolicy)
     identity: Identity | None = None
+    options: dict[str, str] = field(default_factory=dict)
+    passes_messages: bool = True
 
 
 class Runtime(ABC):
@@ -62,6 +64,10 @@ class Runtime(ABC):
 
         It is called once for an answer, unless it raises `NotSent`.
         """
+
+    def problems(self) -> list[str]:
+        """What it cannot do just now, although it is connected."""
+        return []
 
     async def dismiss(self, rejection: Answer) -> None:
         """The prompt has passed its deadline. Tell the agent no, if it still waits."""

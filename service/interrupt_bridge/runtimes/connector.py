@@ -5,10 +5,11 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from enum import StrEnum
+from functools import partial
 from itertools import count
 from time import monotonic
 
-from prometheus_client import CollectorRegistry, Counter, Gauge
+from prometheus_client import CollectorRegistry
 
 from interrupt_bridge.errors import BridgeError, NewerFormat
 from interrupt_bridge.event_builders import NewEvent
@@ -19,6 +20,7 @@ from interrupt_bridge.runtimes.base import Rereadable, Runtime, RuntimeFailure
 from interrupt_bridge.runtimes.executor import Executor, commands_of
 from interrupt_bridge.runtimes.held import HeldPrompts
 from interrupt_bridge.runtimes.held_reconciler import HeldReconciler
+from interrupt_bridge.runtimes.metrics import ConnectorFamilies
 from interrupt_bridge.runtimes.name_check import Name
 from interrupt_bridge.runtimes.reconciler import Reconciler
 from interrupt_bridge.runtimes.troubles import Troubles
@@ -37,6 +39,7 @@ class WhenTaken(StrEnum):
 
     STAND_BY = "stand by"
     """For a replica of the same server, that is. If it is another agent, the connector exits."""
+    EXIT = "wait out one lease, then exit"
     NEXT_NAME = "take the first free NAME~2, NAME~3"
 
 
@@ -51,36 +54,13 @@ class State(StrEnum):
     DISCONNECTED = "disconnected"
 
 
-class ConnectorMetrics:
-    def __init__(self, registry: CollectorRegistry) -> None:
-        def counter(name: str, text: str, *labels: str) -> Counter:
-            return Counter(f"bridge_connector_{name}", text, labels, registry=registry)
-
-        def gauge(name: str, text: str) -> Gauge:
-            return Gauge(f"bridge_connector_{name}", text, registry=registry)
-
-        self.events = counter("events", "Events heard from the runtime")
-        self.connects = counter("connects", "Times that the event stream was opened")
-        self.commands = counter("commands", "Commands finished", "kind", "outcome")
-        self.failures = counter("failures", "Failures to deliver or to reconcile", "step")
-        self.problems = gauge("problems", "What it cannot do just now, as `status` lists it")
-        self.active = gauge("active", "1 with the lease")
-        self.buffered = gauge("buffered", "Events not in Redis")
-
-    def count_failure(self, step: str) -> None:
-        self.failures.labels(step).inc()
-
-    def count_command(self, kind: str, outcome: str) -> None:
-        self.commands.labels(kind, outcome).inc()
-
-
 class RuntimeConnector:
     def __init__(
         self,
         runtime: Runtime,
         name: str,
         mailbox: Mailbox,
-        registry: CollectorRegistry,
+        metrics: ConnectorFamilies | None = None,
         when_taken: WhenTaken = WhenTaken.STAND_BY,
     ) -> None:
         self.name = self._wanted = name
@@ -93,23 +73,28 @@ class RuntimeConnector:
         self._appender: Appender | None = None
         self._backoff = Backoff()
         self._taken_since: float | None = None
-        self._metrics = ConnectorMetrics(registry)
+        self._metrics = metrics or ConnectorFamilies(CollectorRegistry())
+        if isinstance(runtime, HeldPrompts):
+            runtime.count_not_shown = partial(self._count, "not_shown")
 
     def problems(self) -> list[str]:
         problem = self.problem or (self._appender.problem if self._appender is not None else None)
         return [f"runtime {self.name}: {problem}"] if problem else []
 
     async def observe(self) -> None:
-        self._metrics.active.set(self.state is State.CONNECTED)
         appender = self._appender
-        self._metrics.buffered.set(0 if appender is None else len(appender))
-        self._metrics.problems.set(0 if appender is None else len(appender.troubles.lines()))
+        for name, value in (
+            ("active", self.state is State.CONNECTED),
+            ("buffered", 0 if appender is None else len(appender)),
+            ("problems", 0 if appender is None else len(appender.troubles.lines())),
+        ):
+            self._metrics.get(name, self._wanted).set(value)
 
     async def run(self) -> None:
         while True:
             try:
                 await self._mailbox.check_format()
-                troubles = Troubles(self._metrics.count_failure)
+                troubles = Troubles(partial(self._count, "failures"), self._runtime.problems)
                 await self._serve(Appender(await self._acquire(), troubles))
             except LeaseTaken:
                 if not self._taken_since:
@@ -130,6 +115,9 @@ class RuntimeConnector:
                 async for _ in polls():
                     if self._appender is None or self._all_sent(self._appender):
                         return
+
+    def _count(self, name: str, *labels: str) -> None:
+        self._metrics.get(name, self._wanted, *labels).inc()
 
     def _all_sent(self, appender: Appender) -> bool:
         queued = isinstance(self._runtime, HeldPrompts) and self._runtime.unsent
@@ -167,6 +155,8 @@ class RuntimeConnector:
 
     async def _check_name(self, name: str, declaration: Connector) -> None:
         found = await name_check.check(name, declaration, self._runtime, self._mailbox)
+        if self._when_taken is WhenTaken.EXIT and found is Name.REPLICAS:
+            found = Name.ANOTHER_AGENTS
         if found is not Name.ANOTHER_AGENTS or self._when_taken is WhenTaken.NEXT_NAME:
             self._taken_since = None
         # Its holder may have just died, so wait out one lease.
@@ -184,7 +174,7 @@ class RuntimeConnector:
     async def _serve(self, appender: Appender) -> None:
         """One tenure. The lease is held only while connected, so it says that answers can go."""
         runtime, self._appender = self._runtime, appender
-        executor = Executor(runtime, appender, self._metrics.count_command)
+        executor = Executor(runtime, appender, partial(self._count, "commands"))
         reconciler: Reconciler | HeldReconciler | None = None
         if isinstance(runtime, HeldPrompts):
             runtime.name = self.name
@@ -193,7 +183,7 @@ class RuntimeConnector:
             reconciler = Reconciler(runtime, appender, executor.canceling)
         try:
             async with runtime.events() as events:
-                self._metrics.connects.inc()
+                self._count("connects")
                 self._enter(State.CONNECTED)
                 await run_together(
                     self._listen(events, appender, reconciler),
@@ -219,7 +209,7 @@ class RuntimeConnector:
             appender.put(event)
             if isinstance(reconciler, Reconciler):
                 reconciler.notice(event)
-            self._metrics.events.inc()
+            self._count("events")
             self._backoff.reset()
         raise RuntimeFailure("the runtime ended its event stream")
 

@@ -110,6 +110,8 @@ class Executor:
     async def _send(self, runtime: TakesMessages, message: Prompt) -> str:
         name, mailbox, task_id = self._name, self._mailbox, message.task_id
         bound = await mailbox.bound_session(name, message.context_id) or message.session_id
+        if directory := await mailbox.bound_directory(name, message.context_id):
+            message.directory = directory  # An agent that resumes a session must be told it again.
         try:
             session = await runtime.session_for(message, bound)
         except RuntimeFailure as error:
@@ -117,7 +119,7 @@ class Executor:
             failed = build.never_started(task, "failed", "undelivered", str(error))
             await mailbox.take(task_id, failed)
             return "failed"
-        await mailbox.bind(name, message.context_id, session)
+        await mailbox.bind(name, message.context_id, session, message.directory)
         started = build.task_started(session, task_id, message.context_id)
         await self._appender.flush()
         with _among(self.starting, task_id):

@@ -5,8 +5,9 @@ or a lease: while there is none, events are dropped, and `held_reconciler` asks 
 """
 
 import asyncio
+import logging
 from base64 import b32encode
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from secrets import token_bytes
@@ -19,6 +20,8 @@ from interrupt_bridge.lifecycle.states import Reason, TaskState
 from interrupt_bridge.runtimes.base import Declaration, Runtime
 from interrupt_contracts.commands import Answer
 from interrupt_contracts.events import Reply, TerminalState
+
+log = logging.getLogger(__name__)
 
 ROOM_BYTES = 8192
 """For an entry's ids and directory."""
@@ -43,6 +46,10 @@ class Decision:
     expired: bool = False
     """Nobody decided: the deadline passed, or the turn ended first."""
 
+    @classmethod
+    def of(cls, answer: Answer) -> "Decision":
+        return cls(answer.reply, answer.answers, answer.message, answer.answered_by)
+
     @property
     def approved(self) -> bool:
         return self.reply in ("once", "always") or self.answers is not None
@@ -63,6 +70,12 @@ class HeldTurn:
         return replace(event, task_id=self.task_id, directory=self.directory)
 
 
+@dataclass(frozen=True)
+class Subagent:
+    session_id: str
+    title: str | None
+
+
 @dataclass(eq=False)
 class HeldPrompt:
     id: str
@@ -70,6 +83,9 @@ class HeldPrompt:
     ask: Ask
     deadline: float | None
     """Its own, by the event loop's clock."""
+    subagent: Subagent | None = None
+    on_decided: Callable[[Decision], None] | None = None
+    """Called at once, so that nothing can come between a decision and telling the agent of it."""
     decision: asyncio.Future[Decision] = field(default_factory=asyncio.Future)
     timer: asyncio.TimerHandle | None = None
     shown_as: str | None = None
@@ -84,6 +100,7 @@ class HeldPrompts(Runtime):
         self.turns: dict[str, HeldTurn] = {}
         """The open ones, by task id."""
         self.waiting: dict[str, HeldPrompt] = {}
+        self.count_not_shown: Callable[[], None] = lambda: None
         self._events: asyncio.Queue[NewEvent] = asyncio.Queue()
 
     # What the shared connector calls.
@@ -107,8 +124,7 @@ class HeldPrompts(Runtime):
     async def answer(self, answer: Answer) -> bool:
         prompt = self.waiting.get(answer.request_id)
         if prompt:
-            said = answer.reply, answer.answers, answer.message, answer.answered_by
-            self.decide(prompt, Decision(*said))
+            self.decide(prompt, Decision.of(answer))
         return prompt is not None
 
     async def dismiss(self, rejection: Answer) -> None:
@@ -130,21 +146,35 @@ class HeldPrompts(Runtime):
         self._introduce(turn)
         self.emit(turn.own(build.session_busy(turn.session_id)))
 
-    def end_turn(self, turn: HeldTurn, state: TerminalState, message: str | None = None) -> None:
+    def end_turn(
+        self,
+        turn: HeldTurn,
+        state: TerminalState,
+        message: str | None = None,
+        reason: str | None = None,
+    ) -> None:
         """End the task. Its prompts expire with it."""
         if self.turns.pop(turn.task_id, None):
             for prompt in [each for each in self.waiting.values() if each.turn is turn]:
                 self.decide(prompt, Decision(expired=True))
-            reason = Reason.CANCELED if state == TaskState.CANCELED else Reason.TURN_ENDED
+            reason = reason or (
+                Reason.CANCELED if state == TaskState.CANCELED else Reason.TURN_ENDED
+            )
             self.emit(build.task_ended(turn.session_id, turn.task_id, state, reason, message))
 
-    def ask(self, turn: HeldTurn, ask: Ask, expires_in: float | None = None) -> HeldPrompt:
+    def ask(
+        self,
+        turn: HeldTurn,
+        ask: Ask,
+        expires_in: float | None = None,
+        subagent: Subagent | None = None,
+    ) -> HeldPrompt:
         """Raises `SettingError` for an ask that the worker could not use."""
         if len(build.asked("", turn.session_id, ask).json) > MAX_ENTRY_BYTES - ROOM_BYTES:
             raise SettingError("a prompt may be 8 MiB at most")
         now = asyncio.get_running_loop().time()
         deadline = None if expires_in is None else now + expires_in
-        prompt = HeldPrompt(_request_id(ask), turn, ask, deadline)
+        prompt = HeldPrompt(_request_id(ask), turn, ask, deadline, subagent)
         if turn.task_id not in self.turns:
             prompt.decision.set_result(Decision(expired=True))
             return prompt
@@ -157,6 +187,21 @@ class HeldPrompts(Runtime):
         if self.decide(prompt, Decision(expired=True)):
             self.emit(build.request_expired(prompt.id, reason))
 
+    def decided_elsewhere(self, prompt: HeldPrompt, decision: Decision) -> None:
+        """In the agent's own dialog. A permission's reply may be unknown."""
+        if decision.expired:
+            self.withdraw(prompt)
+        elif self.decide(prompt, decision):
+            if isinstance(prompt.ask, Permission):
+                self.emit(build.permission_replied(prompt.id, decision.reply))
+            else:
+                self.emit(build.question_replied(prompt.id, decision.answers))
+
+    def not_shown(self, why: str) -> None:
+        """A request is left to the agent's own dialog, or declined where there is none."""
+        log.warning("a request of the agent's cannot be shown", extra={"cause": why})
+        self.count_not_shown()
+
     def decide(self, prompt: HeldPrompt, decision: Decision) -> bool:
         """The one way out of `waiting`. False if the prompt had been decided."""
         if self.waiting.pop(prompt.id, None) is None:
@@ -164,6 +209,8 @@ class HeldPrompts(Runtime):
         if prompt.timer:
             prompt.timer.cancel()
         prompt.decision.set_result(decision)
+        if prompt.on_decided:
+            prompt.on_decided(decision)
         return True
 
     # What the reconciler calls.
@@ -194,7 +241,11 @@ class HeldPrompts(Runtime):
         if prompt.deadline is not None:
             left = max(round(prompt.deadline - asyncio.get_running_loop().time(), 3), 0.001)
         prompt.shown_as = self.name
-        self.emit(turn.own(build.asked(prompt.id, turn.session_id, prompt.ask, left)))
+        asker = turn.session_id
+        if subagent := prompt.subagent:
+            asker = subagent.session_id
+            self.emit(build.session_updated(asker, title=subagent.title, parent_id=turn.session_id))
+        self.emit(turn.own(build.asked(prompt.id, asker, prompt.ask, left)))
 
 
 def _request_id(ask: Ask) -> str:

@@ -47,6 +47,8 @@ class HeldReconciler:
         return self._covered >= 0 and not self._held.turns and not self._held.unsent
 
     async def run(self) -> None:
+        for turn in self._held.turns.values():
+            self._held.open_turn(turn)  # It may have begun while there was no lease.
         for prompt in list(self._held.waiting.values()):
             if prompt.shown_as != self._name:
                 self._held.ask_again(prompt, new_request=True)

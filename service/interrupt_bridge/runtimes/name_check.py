@@ -13,7 +13,8 @@ from interrupt_contracts.commands import Connector
 
 class Name(Enum):
     OURS = auto()
-    """It is free, or a replica's: the lease decides."""
+    REPLICAS = auto()
+    """A connector of the same agent holds it just now."""
     UNCLEAR = auto()
     """The worker has yet to apply its last holder's events."""
     ANOTHER_AGENTS = auto()
@@ -29,7 +30,7 @@ async def check(name: str, ours: Connector, runtime: Runtime, mailbox: Mailbox) 
         twin = alike and last.identity.place == ours.identity.place
         # One address has one server at a time, so a server that was there before is gone.
         if last.identity.address == ours.identity.address and (twin or (alike and not held)):
-            return Name.OURS
+            return Name.REPLICAS if held else Name.OURS
     else:
         twin = alike and last.directory == ours.directory
     if last.holds_prompts and not held:
@@ -43,7 +44,7 @@ async def check(name: str, ours: Connector, runtime: Runtime, mailbox: Mailbox) 
             isinstance(runtime, Rereadable) and await _waits_elsewhere(task, runtime, mailbox)
         ):
             return Name.ANOTHER_AGENTS
-    return Name.OURS
+    return Name.REPLICAS if held else Name.OURS
 
 
 async def _waits_elsewhere(task: Task, runtime: Rereadable, mailbox: Mailbox) -> bool:

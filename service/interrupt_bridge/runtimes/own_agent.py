@@ -3,8 +3,6 @@
 import asyncio
 from contextlib import suppress
 
-from prometheus_client import CollectorRegistry
-
 from interrupt_bridge.errors import BridgeError, RedisUnavailable
 from interrupt_bridge.event_builders import Ask
 from interrupt_bridge.jobs import polls, stop
@@ -21,8 +19,8 @@ class OwnAgent:
     def __init__(self, name: str, redis_url: str, stream: str) -> None:
         self._connection = Connection(redis_url)
         self._held = HeldPrompts("agent")
-        mailbox, registry = Mailbox(self._connection, stream), CollectorRegistry()
-        self.connector = RuntimeConnector(self._held, name, mailbox, registry, WhenTaken.NEXT_NAME)
+        mailbox = Mailbox(self._connection, stream)
+        self.connector = RuntimeConnector(self._held, name, mailbox, None, WhenTaken.NEXT_NAME)
 
     async def start(self) -> None:
         await self._connection.open()

@@ -15,7 +15,8 @@ Step = Literal["deliver", "reconcile"]
 
 
 class Troubles:
-    def __init__(self, count: Callable[[str], None]) -> None:
+    def __init__(self, count: Callable[[str], None], runtimes: Callable[[], list[str]]) -> None:
+        self._runtimes = runtimes
         self._count = count
         self._causes: dict[tuple[Step, str | None], str] = {}
         self._delivery_failed = 0.0
@@ -39,7 +40,7 @@ class Troubles:
     def lines(self) -> list[str]:
         if monotonic() - self._delivery_failed > DELIVERY_SECONDS:
             self.clear("deliver")
-        return [
+        return self._runtimes() + [
             f"cannot {step}{f' {place}' if place else ''}: {cause}"
             for (step, place), cause in list(self._causes.items())[:MOST_SHOWN]
         ]

@@ -52,6 +52,9 @@ class Keys:
     def context(self, runtime: str, context_id: str) -> str:
         return f"{self.prefix}context:{runtime}{SEPARATOR}{context_id}"
 
+    def directory(self, runtime: str, context_id: str) -> str:
+        return f"{self.prefix}directory:{runtime}{SEPARATOR}{context_id}"
+
 
 # Fields of the state hash that the rules never read. They sit beside a request's record.
 

@@ -86,13 +86,19 @@ class Mailbox(Reader):
         await self.connection.run(_REJECT, keys, runtime, CLAIM_MS, *arguments)
 
     async def submit(
-        self, runtime: str, prompt: Prompt, digest: str, text_digest: str, latest: Latest | None
+        self,
+        runtime: str,
+        prompt: Prompt,
+        digest: str,
+        text_digest: str,
+        context_key: str,
+        latest: Latest | None,
     ) -> str:
         """One of the results that submit.lua lists. `latest` is the context's, as last read."""
         k, now = self.keys, await self.now()
         written = {
             records.message_key(digest): Latest(now, prompt.task_id),
-            records.context_key(prompt.context_id): Latest(now, prompt.task_id),
+            context_key: Latest(now, prompt.task_id),
             records.submission_key(prompt.task_id): Submission(
                 now, prompt.task_id, runtime, prompt.context_id, text_digest
             ),
@@ -172,9 +178,17 @@ class Mailbox(Reader):
         session = await self.connection.call("GET", self.keys.context(runtime, context_id))
         return session and str(session.decode())
 
-    async def bind(self, runtime: str, context_id: str, session_id: str) -> None:
-        key = self.keys.context(runtime, context_id)
-        await self.connection.call("SET", key, session_id, "EX", BINDING_SECONDS)
+    async def bound_directory(self, runtime: str, context_id: str) -> str | None:
+        directory = await self.connection.call("GET", self.keys.directory(runtime, context_id))
+        return directory and str(directory.decode())
+
+    async def bind(
+        self, runtime: str, context_id: str, session_id: str, directory: str | None
+    ) -> None:
+        k, expiry = self.keys, ("EX", BINDING_SECONDS)
+        if directory:
+            await self.connection.call("SET", k.directory(runtime, context_id), directory, *expiry)
+        await self.connection.call("SET", k.context(runtime, context_id), session_id, *expiry)
 
 
 def _json(command: Answer | Prompt | Cancel) -> str:

@@ -23,8 +23,13 @@ CODE = {
 }
 
 
-def build(url: str, connected: list[Connected], recipient: Connected | None) -> AgentCard:
-    """`recipient` is the runtime that gets this gateway's messages, if there is one."""
+def build(
+    url: str, connected: list[Connected], recipient: Connected | None, name: str | None
+) -> AgentCard:
+    """`recipient` is the runtime that gets this gateway's messages, if there is one.
+
+    `name` is given for the card of one runtime alone.
+    """
     provider = {"provider": (recipient or connected[0]).declared.provider} if connected else {}
     extensions: list[dict[str, Any]] = [
         {"uri": "urn:a2a:stream-hints/v1", "description": "Ids and order in `shared.stream`."},
@@ -47,7 +52,7 @@ def build(url: str, connected: list[Connected], recipient: Connected | None) -> 
             }
         )
     card = {
-        "name": "interrupt-bridge",
+        "name": name or "interrupt-bridge",
         "description": "Coding agents whose prompts are shown once and resolved once.",
         "version": version("a2a-interrupt-bridge"),
         "supportedInterfaces": [

@@ -13,7 +13,7 @@ from a2a.utils import errors as a2a
 from google.protobuf.json_format import MessageToDict
 
 from interrupt_bridge.client.snapshots import Snapshot
-from interrupt_bridge.client.tasks import Connected, Conversation, TaskClient
+from interrupt_bridge.client.tasks import Conversation, TaskClient, runtime_for_messages
 from interrupt_bridge.errors import RuntimeOffline
 from interrupt_bridge.gateway.a2a.convert import Json, interrupt_of
 from interrupt_bridge.settings import GatewayOptions
@@ -30,14 +30,6 @@ class Received:
     """The task, if prompts wait in it and the message was no clear answer to one of them."""
 
 
-def runtime_for_messages(connected: list[Connected], name: str | None) -> Connected | None:
-    """The runtime that is named, else the only one that takes messages, else `default`."""
-    able = [each for each in connected if "prompt" in each.declared.commands]
-    if name or len(able) > 1:
-        able = [each for each in able if each.name == (name or "default")]
-    return able[0] if able else None
-
-
 class MessageRouter:
     def __init__(self, client: TaskClient, options: GatewayOptions, runtime: str | None) -> None:
         self._client = client
@@ -51,7 +43,8 @@ class MessageRouter:
         digest = _digest(message.message_id, message.context_id, message.task_id, text, data)
         context_id = message.context_id or f"ctx_{uuid4().hex}"
         while True:
-            if repeated := await self._client.task_of_message(digest):
+            repeated, digest = await self._client.task_of_message(digest)
+            if repeated:
                 return Received(repeated.task.id)
             if message.task_id:
                 return await self._continue(await self._named(message), text, data, digest)

@@ -1,8 +1,13 @@
-"""The HTTP routes of A2A: JSON-RPC and the Agent Card, each at `/` and at `/hub`."""
+"""The HTTP routes of A2A: JSON-RPC and the Agent Card, each in the standard form and the hub's.
+
+`/` and `/hub` serve all runtimes. `/runtimes/NAME` and `/runtimes/NAME/hub` serve one alone.
+"""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from email.utils import formatdate
-from functools import lru_cache
+from functools import lru_cache, partial
+from urllib.parse import quote
 
 from a2a.server.request_handlers.response_helpers import build_error_response
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
@@ -12,33 +17,44 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from interrupt_bridge.client.tasks import TaskClient
+from interrupt_bridge.client.tasks import TaskClient, runtime_for_messages
 from interrupt_bridge.errors import BridgeError
 from interrupt_bridge.gateway.a2a import card, extensions
 from interrupt_bridge.gateway.a2a.handler import Handler
-from interrupt_bridge.gateway.a2a.messages import MessageRouter, runtime_for_messages
+from interrupt_bridge.gateway.a2a.messages import MessageRouter
 from interrupt_bridge.gateway.fanout import Fanout
 from interrupt_bridge.settings import GatewayOptions
 
 HUB = "/hub"
 CARD_PATHS = (CARD_PATH, HUB + CARD_PATH)
+ONE_RUNTIME = "/runtimes/{runtime:path}"
 
 
-def a2a_routes(
-    client: TaskClient, fanout: Fanout, options: GatewayOptions, runtime: str | None
-) -> list[Route]:
-    router, routes = MessageRouter(client, options, runtime), []
-    for prefix in ("", HUB):
-        handler = Handler(client, fanout, router, hub=prefix == HUB)
-        routes += _rpc_routes(prefix, client, handler)
-        routes.append(_card_route(prefix, client, options, runtime))
-    return routes
+@dataclass(frozen=True)
+class Endpoints:
+    client: TaskClient
+    fanout: Fanout
+    options: GatewayOptions
+    runtime: str | None
+    """The one that gets the messages sent to `/`."""
 
+    def routes(self) -> list[Route]:
+        routes = []
+        # A name may hold a slash, so the longer paths go first.
+        for base in (HUB, "", ONE_RUNTIME + HUB, ONE_RUNTIME):
+            hub = base.endswith(HUB)
+            routes.append(Route(base + CARD_PATH, partial(self._card, hub)))
+            for path in dict.fromkeys((base + "/", base or "/")):
+                routes.append(Route(path, partial(self._rpc, hub), methods=["POST"]))
+        return routes
 
-def _rpc_routes(prefix: str, client: TaskClient, handler: Handler) -> list[Route]:
-    (standard,) = create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True)
+    def _scope(self, request: Request) -> tuple[TaskClient, str | None]:
+        """The client for this request, and the runtime that gets its messages."""
+        if (name := request.path_params.get("runtime")) is None:
+            return self.client, self.runtime
+        return self.client.within(lambda _, runtime: runtime == name), name
 
-    async def rpc(request: Request) -> Response:
+    async def _rpc(self, hub: bool, request: Request) -> Response:
         # Read it here, so that a body that is too large gets a 413 and not a JSON-RPC error.
         await request.body()
         if "json" not in request.headers.get("content-type", "json").lower():
@@ -47,12 +63,31 @@ def _rpc_routes(prefix: str, client: TaskClient, handler: Handler) -> list[Route
         body = None
         with suppress(ValueError, RecursionError):  # The SDK reports invalid JSON, below.
             body = await request.json()
+        client, runtime = self._scope(request)
         if _is_extension_call(body):
             return JSONResponse(await extensions.call(client, await request.json()))
+        handler = Handler(
+            client, self.fanout, MessageRouter(client, self.options, runtime), hub=hub
+        )
+        (standard,) = create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True)
         response: Response = await standard.endpoint(request)
         return response
 
-    return [Route(path, rpc, methods=["POST"]) for path in {prefix or "/", prefix + "/"}]
+    async def _card(self, hub: bool, request: Request) -> Response:
+        (client, runtime), alone = self._scope(request), request.path_params.get("runtime")
+        try:
+            connected = await client.connected()
+            if alone is not None and not await client.knows(alone):
+                return PlainTextResponse("There is no such runtime", 404)
+        except BridgeError:
+            return PlainTextResponse("Redis is unavailable", 503)
+        path = (f"/runtimes/{quote(alone, safe='')}" if alone else "") + (HUB if hub else "")
+        url = (self.options.public_url or str(request.base_url)).rstrip("/") + (path or "/")
+        built = card.build(url, connected, runtime_for_messages(connected, runtime), alone)
+        (route,) = create_agent_card_routes(built, cache_control="private, max-age=10")
+        response: Response = await route.endpoint(request)
+        response.headers["Last-Modified"] = _first_served(response.headers["ETag"])
+        return response
 
 
 def _is_extension_call(body: object) -> bool:
@@ -64,24 +99,7 @@ def _is_extension_call(body: object) -> bool:
     )
 
 
-def _card_route(
-    prefix: str, client: TaskClient, options: GatewayOptions, runtime: str | None
-) -> Route:
-    @lru_cache(maxsize=1)
-    def modified(etag: str) -> str:
-        """When this replica first served the card as it is now."""
-        return formatdate(usegmt=True)
-
-    async def serve(request: Request) -> Response:
-        try:
-            connected = await client.connected()
-        except BridgeError:
-            return PlainTextResponse("Redis is unavailable", 503)
-        url = (options.public_url or str(request.base_url)).rstrip("/") + (prefix or "/")
-        built = card.build(url, connected, runtime_for_messages(connected, runtime))
-        (route,) = create_agent_card_routes(built, cache_control="private, max-age=10")
-        response: Response = await route.endpoint(request)
-        response.headers["Last-Modified"] = modified(response.headers["ETag"])
-        return response
-
-    return Route(prefix + CARD_PATH, serve)
+@lru_cache(maxsize=256)
+def _first_served(etag: str) -> str:
+    """When this replica first served the card as it is now."""
+    return formatdate(usegmt=True)

@@ -1,10 +1,14 @@
-"""A scripted model behind the chat-completions API, on loopback."""
+"""A scripted model on loopback."""
 
 import json
 import re
+import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from secrets import token_hex
+from socketserver import ThreadingUnixStreamServer
+
+from tests.agents.model_apis import BY_PATH
 
 
 def call(tool, **arguments):
@@ -36,14 +40,14 @@ class Script:
         self.prompt = f"script-{token_hex(6)}"
         self.steps = steps
         self.requests = []
+        self.history = []
 
     def tools(self):
         return {tool["function"]["name"]: tool["function"] for tool in self.requests[0]["tools"]}
 
     def results(self):
         """What the tools told the model, as of its latest request."""
-        messages = self.requests[-1]["messages"] if self.requests else []
-        return [message["content"] for message in messages if message["role"] == "tool"]
+        return [text for role, text in self.history if role == "tool"]
 
 
 class Model(ThreadingHTTPServer):
@@ -51,24 +55,41 @@ class Model(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self._scripts = {}
+        self._unix = None
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def unix_socket(self):
+        """A second way in, for an agent in a network namespace of its own."""
+        if not self._unix:
+            self._folder = tempfile.TemporaryDirectory()
+            self._unix = ThreadingUnixStreamServer(f"{self._folder.name}/model", _Handler)
+            self._unix.reply_to, self._unix.handle_error = self.reply_to, self.handle_error
+            self._unix.daemon_threads = True
+            threading.Thread(target=self._unix.serve_forever, daemon=True).start()
+        return self._unix.server_address
+
+    def shutdown(self):
+        super().shutdown()
+        if self._unix:
+            self._unix.shutdown()
 
     def script(self, *steps):
         script = Script(steps)
         self._scripts[script.prompt] = script
         return script
 
-    def reply_to(self, request):
-        script, replies = None, 0
-        for message in request["messages"]:
-            replies += message["role"] == "assistant"
-            if message["role"] == "user":
-                names = re.findall(r"script-[0-9a-f]{12}", json.dumps(message["content"]))
-                script, replies = self._scripts.get(names[0]) if names else None, 0
+    def reply_to(self, request, history):
+        script, replies, before = None, 0, None
+        for role, text in history:
+            replies += role == "assistant" != before
+            if role == "user" and (names := re.findall(r"script-[0-9a-f]{12}", text)):
+                script, replies = self._scripts.get(names[-1]), 0
+            before = role
         # A request without tools asks for a title, or for a compaction's summary.
         if script is None or not request.get("tools"):
             return "Hello."
         script.requests.append(request)
+        script.history = history
         step = script.steps[replies] if replies < len(script.steps) else "Done."
         if isinstance(step, threading.Event):
             step.wait(120)
@@ -76,30 +97,19 @@ class Model(ThreadingHTTPServer):
         return step
 
     def handle_error(self, *_):
-        """OpenCode hangs up on an abort."""
+        """An agent hangs up on an abort."""
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        reply = self.server.reply_to(request)
-        if isinstance(reply, int):
-            return self._send(reply, "application/json", '{"error": {"message": "No credit"}}')
-        if isinstance(reply, str):
-            deltas, finish = [{"content": word} for word in re.split(r"(?<= )", reply)], "stop"
-        else:
-            calls = [
-                {"index": n, "id": f"call_{token_hex(4)}", "type": "function", "function": function}
-                for n, function in enumerate(reply)
-            ]
-            deltas, finish = [{"tool_calls": calls}], "tool_calls"
-        choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": finish}]
-        chunks = [json.dumps({"id": "1", "choices": [{"index": 0, **c}]}) for c in choices]
-        if "[fills the context]" in json.dumps(reply):
-            usage = {"prompt_tokens": 199_000, "completion_tokens": 1}
-            chunks.append(json.dumps({"id": "1", "choices": [], "usage": usage}))
-        body = "".join(f"data: {chunk}\n\n" for chunk in (*chunks, "[DONE]"))
-        return self._send(200, "text/event-stream", body)
+        path = self.path.partition("?")[0]
+        for read, write in (api for end, api in BY_PATH.items() if path.endswith(end)):
+            reply = self.server.reply_to(request, read(request))
+            if isinstance(reply, int):
+                return self._send(reply, "application/json", '{"error": {"message": "No credit"}}')
+            return self._send(200, "text/event-stream", write(reply))
+        return self._send(404, "application/json", "{}")
 
     def _send(self, status, content_type, body):
         self.send_response(status)

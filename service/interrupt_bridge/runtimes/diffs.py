@@ -1,0 +1,44 @@
+"""A unified diff, for agents that give only the old and the new text."""
+
+from difflib import unified_diff
+
+MAX_MATCHED_LINES = 2000
+"""Matching lines is quadratic. A longer change is shown as all out, then all in."""
+CONTEXT = 3
+
+
+def unified(path: str, old: str | None, new: str | None) -> str:
+    """None stands for a file that does not exist."""
+    before, after = _lines(old), _lines(new)
+    first = max(_alike(before, after) - CONTEXT, 0)
+    before, after = before[first:], after[first:]
+    if last := max(_alike(before[::-1], after[::-1]) - CONTEXT, 0):
+        before, after = before[:-last], after[:-last]
+    if min(len(before), len(after)) and len(before) + len(after) <= MAX_MATCHED_LINES:
+        body = [_shifted(line, first) for line in list(unified_diff(before, after))[2:]]
+    else:
+        body = [
+            f"@@ -{first + bool(before)},{len(before)} +{first + bool(after)},{len(after)} @@\n"
+        ]
+        body += [*(f"-{line}" for line in before), *(f"+{line}" for line in after)]
+    names = (path if text is not None else "/dev/null" for text in (old, new))
+    return "--- {}\n+++ {}\n".format(*(name.replace("\n", "\\n") for name in names)) + "".join(body)
+
+
+def _lines(text: str | None) -> list[str]:
+    """Split at LF alone, so that no other separator is lost from view."""
+    *whole, rest = (text or "").split("\n")
+    lines = [f"{line}\n" for line in whole]
+    return [*lines, f"{rest}\n\\ No newline at end of file\n"] if rest else lines
+
+
+def _alike(one: list[str], other: list[str]) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((n for n, (a, b) in pairs if a != b), min(len(one), len(other)))
+
+
+def _shifted(line: str, lines: int) -> str:
+    if not line.startswith("@@"):
+        return line
+    spans = (span[1:].partition(",") for span in line.split()[1:3])
+    return "@@ -{} +{} @@\n".format(*(f"{int(at) + lines}{comma}{n}" for at, comma, n in spans))

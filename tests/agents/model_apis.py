@@ -1,0 +1,96 @@
+"""The wire formats in which agents talk to a model.
+
+Each has a function that reads a request as a list of (role, text), where the role is `user`,
+`assistant` or `tool`, and one that writes a reply, text or tool calls, as server-sent events.
+"""
+
+import json
+import re
+from secrets import token_hex
+
+
+def read_chat(request):
+    return [(each["role"], _text(each.get("content"))) for each in request["messages"]]
+
+
+def write_chat(reply):
+    if isinstance(reply, str):
+        deltas, finish = [{"content": word} for word in re.split(r"(?<= )", reply)], "stop"
+    else:
+        calls = [
+            {"index": n, "id": _call_id(), "type": "function", "function": function}
+            for n, function in enumerate(reply)
+        ]
+        deltas, finish = [{"tool_calls": calls}], "tool_calls"
+    choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": finish}]
+    chunks = [{"id": "1", "choices": [{"index": 0, **choice}]} for choice in choices]
+    if "[fills the context]" in json.dumps(reply):
+        usage = {"prompt_tokens": 199_000, "completion_tokens": 1}
+        chunks.append({"id": "1", "choices": [], "usage": usage})
+    return _events(chunks) + "data: [DONE]\n\n"
+
+
+def read_gemini(request):
+    def role(content):
+        results = any("functionResponse" in part for part in content["parts"])
+        return "tool" if results else {"model": "assistant"}.get(content["role"], "user")
+
+    return [(role(content), _text(content["parts"])) for content in request["contents"]]
+
+
+def write_gemini(reply):
+    parts = [{"text": reply}]
+    if not isinstance(reply, str):
+        parts = [
+            {"functionCall": {"name": c["name"], "args": json.loads(c["arguments"])}} for c in reply
+        ]
+    return _events(
+        [{"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}]}]
+    )
+
+
+def read_responses(request):
+    roles = {"function_call": "assistant", "function_call_output": "tool"}
+    return [
+        (
+            roles.get(item.get("type")) or item.get("role"),
+            _text(item.get("content") or item.get("output")),
+        )
+        for item in request["input"]
+    ]
+
+
+def write_responses(reply):
+    response = {"id": f"resp_{token_hex(4)}"}
+    events = [{"type": "response.created", "response": response}]
+    if isinstance(reply, str):
+        item = {"type": "message", "id": f"msg_{token_hex(4)}", "role": "assistant", "content": []}
+        events.append({"type": "response.output_item.added", "item": item})
+        events.append({"type": "response.output_text.delta", "delta": reply})
+        items = [item | {"content": [{"type": "output_text", "text": reply}]}]
+    else:
+        items = [{"type": "function_call", "call_id": _call_id(), **each} for each in reply]
+    events += [{"type": "response.output_item.done", "item": item} for item in items]
+    return _events([*events, {"type": "response.completed", "response": response}])
+
+
+BY_PATH = {
+    "/chat/completions": (read_chat, write_chat),
+    ":streamGenerateContent": (read_gemini, write_gemini),
+    "/responses": (read_responses, write_responses),
+}
+
+
+def _text(content):
+    return content if isinstance(content, str) else json.dumps(content)
+
+
+def _call_id():
+    return f"call_{token_hex(4)}"
+
+
+def _events(bodies):
+    names = (f"event: {body['type']}\n" if "type" in body else "" for body in bodies)
+    return "".join(
+        f"{name}data: {json.dumps(body)}\n\n" for name, body in zip(names, bodies, strict=True)
+    )

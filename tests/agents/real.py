@@ -1,0 +1,145 @@
+"""Commands for the real ACP agents: offline, with an empty environment and their own home."""
+
+import json
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from tests.agents.model import call
+from tests.support.waiting import free_port
+
+TOOLS = Path(__file__).parents[2] / ".tools"
+UNSHARE = ["unshare", "--map-root-user", "--net"]
+
+
+def installed(pattern):
+    if not (found := sorted(TOOLS.glob(pattern))):
+        assert not shutil.which("npm"), f"{pattern} is not installed: run `make setup`"
+        pytest.skip("the real agents come from npm, which is not installed")
+    return str(found[0])
+
+
+@cache
+def _can_unshare():
+    return (
+        bool(shutil.which("unshare"))
+        and not subprocess.run([*UNSHARE, "true"], capture_output=True).returncode
+    )
+
+
+def confined(command, home, model, **variables):
+    (home / "tmp").mkdir(parents=True, exist_ok=True)
+    variables |= {
+        "PATH": f"{Path(shutil.which('node')).resolve().parent}:/usr/bin:/bin",
+        "HOME": home,
+        "TMPDIR": home / "tmp",
+        "SHELL": "/bin/bash",
+        "LANG": "C.UTF-8",
+        "DO_NOT_TRACK": 1,
+    }
+    wall = [*UNSHARE, sys.executable, str(Path(__file__).with_name("offline.py"))]
+    wall += [str(model.server_port), model.unix_socket()]
+    if not _can_unshare():
+        # The next best thing: whatever is meant for another host goes to a closed port.
+        wall, closed = [], f"http://127.0.0.1:{free_port()}"
+        variables |= {"HTTP_PROXY": closed, "HTTPS_PROXY": closed, "NO_PROXY": "127.0.0.1"}
+    return [*wall, "env", "-i", *(f"{name}={value}" for name, value in variables.items()), *command]
+
+
+def _write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+class Reasonix:
+    """Its shell needs bubblewrap, so it makes a marker with its tool for writing files."""
+
+    @staticmethod
+    def command(home, model, agent_settings=""):
+        _write(home / "reasonix/.env", "DUMMY_KEY=none\n")
+        provider = {"name": "test", "kind": "openai", "base_url": model.url, "model": "test"}
+        lines = [f'{k} = "{v}"' for k, v in (provider | {"api_key_env": "DUMMY_KEY"}).items()]
+        top = ['default_model = "test"', "[agent]", agent_settings, "[[providers]]"]
+        _write(home / "reasonix/config.toml", "\n".join([*top, *lines, ""]))
+        binary = installed("reasonix/node_modules/@reasonix/cli-*/bin/reasonix")
+        return confined(
+            [binary, "acp"], home, model, REASONIX_HOME=home / "reasonix", REASONIX_TELEMETRY="off"
+        )
+
+    @staticmethod
+    def touch(marker):
+        return call("write_file", path=marker, content=f"touch {marker}\n")
+
+    @staticmethod
+    def question(question):
+        return call("ask", questions=[{k: v for k, v in question.items() if k != "multiple"}])
+
+
+class Gemini:
+    @staticmethod
+    def command(home, model):
+        settings = {
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+            "privacy": {"usageStatisticsEnabled": False},
+            "telemetry": {"enabled": False},
+            "security": {
+                "auth": {"selectedType": "gemini-api-key"},
+                "folderTrust": {"enabled": False},
+            },
+            "tools": {"useRipgrep": False},
+        }
+        _write(home / ".gemini/settings.json", json.dumps(settings))
+        return confined(
+            [installed("gemini/node_modules/.bin/gemini"), "--acp", "--model", "gemini-2.5-pro"],
+            home,
+            model,
+            GEMINI_API_KEY="none",
+            GOOGLE_GEMINI_BASE_URL=model.url,
+            GEMINI_CLI_NO_RELAUNCH="true",
+            GEMINI_FORCE_FILE_STORAGE="true",
+        )
+
+    @staticmethod
+    def touch(marker, **more):
+        return call("run_shell_command", command=f"touch {marker}", description="A test", **more)
+
+
+class Codex:
+    @staticmethod
+    def configure(home, model):
+        settings = f"""
+            model = "test"
+            model_provider = "test"
+            check_for_update_on_startup = false
+            web_search = "disabled"
+            analytics.enabled = false
+            feedback.enabled = false
+            otel.metrics_exporter = "none"
+            features = {{ plugins = false, apps = false, default_mode_request_user_input = true }}
+            [model_providers.test]
+            name = "test"
+            base_url = "{model.url}"
+            wire_api = "responses"
+            env_key = "DUMMY_KEY"
+        """
+        _write(home / "codex/config.toml", settings)
+        return {"CODEX_HOME": home / "codex", "DUMMY_KEY": "none", "NO_BROWSER": 1}
+
+    @classmethod
+    def command(cls, home, model):
+        adapter = installed("codex-acp/node_modules/.bin/codex-acp")
+        return confined([adapter], home, model, **cls.configure(home, model))
+
+    @staticmethod
+    def touch(marker):
+        why = {"sandbox_permissions": "require_escalated", "justification": "A test"}
+        return call("exec_command", cmd=f"touch {marker}", **why)
+
+    @staticmethod
+    def question(question):
+        asked = {k: v for k, v in question.items() if k != "multiple"}
+        return call("request_user_input", questions=[asked | {"id": "choice"}])
