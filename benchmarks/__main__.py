@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import gateway, limits, speed
+from benchmarks import gateway, limits, proxy, speed
 from benchmarks.harness import Bench, report
 from tests.support.redis_server import RedisServer
 
@@ -22,6 +22,7 @@ SCENARIOS = {
         limits.footprint,
         limits.housekeeping,
         gateway.streams,
+        proxy.proxy,
     )
 }
 

@@ -148,3 +148,37 @@ def test_an_agents_rules_for_a_tool_are_copied_in_order_and_never_widened():
     assert own_rules("task", agent) == rules("task * ask", "task secret deny")
     assert own_rules("skill", agent) == rules("skill * allow")
     assert own_rules("skill", rules("skill x allow")) == rules("skill * ask", "skill x allow")
+
+
+def test_claude_codes_names_have_a_profile_and_the_wrong_one_is_warned_of(tmp_path, caplog):
+    names = "Task", "Agent", "Skill", "Bash", "BashOutput", "KillShell", "Read"
+    surface = subagent_tools(define(*names), profile="claude-code")
+    assert [tool["name"] for tool in surface.tools] == ["Bash", "Read"]
+    assert "run_in_background" not in json.dumps(surface.tools[0])
+    assert all("A subagent cannot" in tool["description"] for tool in surface.parent_tools[:2])
+    assert not caplog.text
+    done = run("subagent-tools", "-", env={}, stdin=json.dumps(define(*names)).encode())
+    assert (done.returncode, done.stderr.startswith("warning: no tool has a name")) == (0, True)
+
+
+def test_reasonix_cannot_keep_a_process_running_in_either_way():
+    both = "run_in_background", "preserve_background_processes"
+    surface = subagent_tools(
+        [FORMS["mcp"]("bash", ADVICE, schema("command", *both))], profile="reasonix"
+    )
+    assert surface.tools[0]["inputSchema"] == schema("command")
+    for parameter in both:
+        with pytest.raises(ToolRefused, match=parameter):
+            surface.check_call("bash", {parameter: True})
+
+
+def test_geminis_declarations_and_an_empty_list_of_properties_are_read():
+    bash = {"name": "bash", "parametersJsonSchema": schema("command", "run_in_background")}
+    bare = {"name": "ping", "inputSchema": {"type": "object", "properties": []}}
+    given = [{"functionDeclarations": [bash, {"name": "task"}]}, {"googleSearch": {}}, bare]
+    group, *others = subagent_tools(given).tools
+    assert [each["parametersJsonSchema"] for each in group["functionDeclarations"]] == [
+        schema("command")
+    ]
+    assert others == given[1:]
+    assert subagent_tools([{"functionDeclarations": [{"name": "task"}]}]).tools == []

@@ -1,0 +1,104 @@
+"""What only the real ACP agents can show. tests/conformance has the rest."""
+
+import pytest
+
+from interrupt_bridge.subagents import PROFILES, subagent_tools
+from tests.agents import real
+from tests.agents.model import Model, call
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.live
+
+
+@pytest.fixture
+def model():
+    yield (model := Model())
+    model.shutdown()
+
+
+@pytest.fixture
+def begin(rig, model, tmp_path):
+    """Starts an agent, and gives it a script."""
+    rig.worker()
+    (work := tmp_path / "work/sub").mkdir(parents=True)
+    (work.parent / "app.py").write_text('print("hello")\n')
+
+    def begin(agent, *steps, **options):
+        if not rig.processes[1:] or rig.processes[-1].process.poll() is not None:
+            connector = rig.start("acp", "--", *agent.command(tmp_path / "home", model, **options))
+            until(connector.ready, timeout=90)
+        script = model.script(*steps)
+        place = "--directory", work.parent, "--context", "talk"
+        assert rig.run("send", script.prompt, "--no-wait", *place).returncode == 0
+        return script
+
+    return begin
+
+
+def details(rig):
+    def found():
+        assert "failed" not in rig.briefs(), rig.statuses()[-1]
+        shared = [each["statusUpdate"]["metadata"]["shared"] for each in rig.statuses()]
+        return [s["interrupt"]["details"] for s in shared if "details" in s.get("interrupt", {})]
+
+    return until(found, timeout=90)[-1]
+
+
+PATCH = (
+    '*** Begin Patch\n*** Update File: app.py\n@@\n-print("hello")\n+print("bye")\n*** End Patch'
+)
+CHANGE = {"old_string": 'print("hello")', "new_string": 'print("bye")'}
+EDITS = {
+    real.Reasonix: [
+        [call("read_file", path="app.py")],
+        [call("edit_file", path="app.py", **CHANGE)],
+    ],
+    real.Gemini: [[call("replace", file_path="app.py", instruction="Say bye", **CHANGE)]],
+    real.Codex: [[call("exec_command", cmd=f"apply_patch <<'END'\n{PATCH}\nEND")]],
+}
+
+
+@pytest.mark.parametrize("agent", EDITS)
+def test_an_edit_shows_its_file_its_diff_and_what_always_means(rig, begin, agent, tmp_path):
+    begin(agent, *EDITS[agent])
+    shown = details(rig)
+    assert shown["files"] == [{"path": str(tmp_path / "work/app.py"), "change": "edit"}]
+    assert '-print("hello")\n' in shown["diff"]
+    assert '+print("bye")\n' in shown["diff"]
+    assert "this session" in shown["always_means"] or "these files" in shown["always_means"]
+
+
+def test_geminis_command_and_its_directory_are_shown(rig, begin, tmp_path):
+    begin(real.Gemini, [real.Gemini.touch("marker", dir_path="sub")])
+    shown = details(rig)
+    assert (shown["command"], shown["directory"]) == ("touch marker", str(tmp_path / "work/sub"))
+
+
+@pytest.mark.parametrize("agent", EDITS)
+def test_a_context_is_resumed_after_a_restart_and_still_asks(rig, begin, agent):
+    begin(agent, "I will remember the word quince.")
+    until(lambda: "completed" in rig.briefs(), timeout=90)
+    rig.processes[-1].stop()
+    script = begin(agent, [agent.touch("marker")])
+    assert "marker" in details(rig)["display_message"]
+    assert "quince" in str(script.history)
+
+
+@pytest.mark.parametrize("depth", ["", "max_subagent_depth = 1"])
+def test_the_reasonix_profile_against_the_tools_that_its_subagents_get(rig, begin, model, depth):
+    child = model.script("Done.")
+    task = {"description": "A subtask", "prompt": child.prompt}
+    delegate = call("use_capability", action="call", capability_id="task:subagent", arguments=task)
+    parent = begin(real.Reasonix, [delegate], agent_settings=depth)
+    until(lambda: child.requests or "asked" in str(rig.briefs()), timeout=90)
+    if not child.requests:
+        rig.run("answer", stdin=b"y\n")
+    offered = until(lambda: child.requests, timeout=90)[0]["tools"]
+    surface, profile = subagent_tools(offered, profile="reasonix"), PROFILES["reasonix"]
+    agents = {"task", "read_only_task", "run_skill", "read_only_skill"}
+    agents |= {"explore", "research", "review", "security_review"}
+    assert surface.removed.keys() & agents == (set() if depth else agents)
+    assert not surface.removed.keys() & profile.jobs
+    assert list(child.tools()["bash"]["parameters"]["properties"]) == ["command"]
+    assert not depth or list(surface.removed) == ["read_skill"]
+    assert profile.background <= parent.tools()["bash"]["parameters"]["properties"].keys()
