@@ -57,6 +57,8 @@ services:
       BRIDGE_INTERRUPT_TTL:
       BRIDGE_ON_DEADLINE:
       BRIDGE_DEDUP_WINDOW:
+      BRIDGE_HISTORY_RETENTION:
+      BRIDGE_HISTORY_BYTES:
     # Each replica gets a free port: `docker compose port --index 1 worker 8080` tells which.
     ports:
       - 127.0.0.1::8080
@@ -75,7 +77,7 @@ services:
       BRIDGE_SUBAGENT_POLICY:
     extra_hosts: ["host.docker.internal:host-gateway"]
 
-  # It refuses to start without BRIDGE_GATEWAY_TOKEN.
+  # It refuses to start without BRIDGE_GATEWAY_TOKEN or a named token.
   gateway:
     <<: *bridge
     profiles: [gateway]

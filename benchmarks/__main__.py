@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import gateway, limits, proxy, speed
+from benchmarks import gateway, history, limits, proxy, speed
 from benchmarks.harness import Bench, report
 from tests.support.redis_server import RedisServer
 
@@ -23,6 +23,7 @@ SCENARIOS = {
         limits.housekeeping,
         gateway.streams,
         proxy.proxy,
+        history.history,
     )
 }
 

@@ -94,6 +94,7 @@ def footprint(bench: Bench) -> None:
         for name, keys in (
             ("input", [rig.stream]),
             ("log", [rig.key("updates")]),
+            ("history", [rig.key("history")]),
             ("state", [rig.key("state"), rig.key("journal")]),
         ):
             size = sum(bench.redis.memory_usage(key, samples=0) for key in keys)

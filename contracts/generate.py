@@ -13,6 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from pydantic_core import core_schema
 
 from interrupt_contracts import commands, events, updates
+from interrupt_contracts.history import HistoryRecord
 
 Json = dict[str, Any]
 
@@ -143,6 +144,7 @@ def schemas() -> dict[str, Json]:
     return {
         "event": event_schema(),
         "entry-fields": model_schema(events.EntryFields),
+        "history-record": model_schema(HistoryRecord),
         "log-entry": model_schema(updates.LogEntry),
         "status-update-0.3": model_schema(updates.StatusUpdateV03),
         "command": model_schema(commands.Command),

@@ -121,7 +121,7 @@ class QuestionReplied(Resolution):
     """A question was answered."""
 
     answers: SkipValidation[list[list[str]] | None] = Field(
-        None, description="What the agent got. Only a digest is kept."
+        None, description="What the agent got. It is kept in the history alone."
     )
 
 

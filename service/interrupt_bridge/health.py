@@ -43,12 +43,21 @@ def new_registry() -> CollectorRegistry:
     return registry
 
 
-def health_routes(components: Sequence[Component], registry: CollectorRegistry) -> list[Route]:
+def health_routes(
+    components: Sequence[Component], registry: CollectorRegistry, *, discreet: bool = False
+) -> list[Route]:
+    """With `discreet`, `/readyz` keeps its causes to the log, since they may name a runtime."""
+
     async def healthz(_: Request) -> Response:
         return JSONResponse({"alive": True})
 
     async def readyz(_: Request) -> Response:
         problems = [problem for component in components for problem in component.problems()]
+        if discreet:
+            problems = [
+                each if each.startswith("gateway:") else "another part is not ready"
+                for each in problems
+            ]
         return JSONResponse({"ready": not problems, "problems": problems}, 503 if problems else 200)
 
     async def metrics(_: Request) -> Response:

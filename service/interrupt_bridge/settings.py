@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError, field_validator
+from pydantic import BeforeValidator, ByteSize, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from interrupt_bridge.durations import parse_duration
@@ -108,6 +108,12 @@ class WorkerSettings(ServiceSettings):
         3600, description="How long events that every group has read stay in the stream."
     )
     dead_retention: Seconds = Field(7 * DAY, description="How long dead letters are kept.")
+    history_retention: Seconds = Field(30 * DAY, description="How long the history is kept.")
+    history_bytes: ByteSize = Field(
+        ByteSize(256 * 1024 * 1024),
+        gt=0,
+        description="The most memory that a stream's history may take, such as 500MB or 1GiB.",
+    )
 
 
 class ConnectorSettings(ServiceSettings):
@@ -164,7 +170,7 @@ class AcpSettings(AcpOptions, ProxySettings, ServiceSettings):
 
 class GatewayOptions(Settings):
     gateway_token: SecretStr | None = Field(
-        None, description="The bearer token that clients must send. Prefer the variable."
+        None, description="A bearer token that may do everything. Prefer the variable."
     )
     directory: Names = Field(
         [],

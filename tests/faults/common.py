@@ -18,7 +18,8 @@ def short_and_full(short, full):
 
 
 def verify(rig):
-    """The log equals an undisturbed run over the input that is in Redis now."""
+    """The log equals an undisturbed run over the input that is in Redis now, and the
+    history has one record for each of its resolutions."""
     rig.settle(timeout=120)
     survived = [
         {name.decode(): value.decode() for name, value in fields.items()}
@@ -29,6 +30,11 @@ def verify(rig):
     assert normalize(log) == expected_updates(survived)
     check_promise(log)
     assert rig.dead() == []
+    ends = [update for update in normalize(log) if update.get("phase") == "resolved"]
+    names = "runtime", "request_id", "resolution", "reply", "reason"
+    assert [[r[n] for n in names] for r in rig.history()] == [
+        [u.get(n) for n in names] for u in ends
+    ]
 
 
 def chunks(entries, size):

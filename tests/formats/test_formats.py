@@ -43,6 +43,9 @@ async def test_prompts_wait_on_and_are_resolved_once(stored):
     ]
     assert (sum("expired" in brief for brief in added), added[-1]) == (len(CROWD), "canceled")
     check_promise(stored.log())
+    recorded = {record["request_id"]: record for record in stored.history()}
+    assert recorded.keys() == {"q", "early", *CROWD}
+    assert recorded["q"]["details"]["questions"]
 
 
 def test_tasks_messages_and_dead_letters_can_be_read(stored):

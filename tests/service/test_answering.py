@@ -130,6 +130,23 @@ async def test_an_answer_and_the_deadline_compete_for_one_claim(rig):
     until(lambda: "working resolved claimed expired deadline" in rig.briefs())
 
 
+async def test_a_subscriber_works_under_the_acl_of_the_first_release(start_redis):
+    server = start_redis()
+    rule = (
+        "ACL SETUSER subscriber on >PASSWORD %R~{runtime-events}:* &a2a-status-updates +subscribe"
+    )
+    rule += " +xread +xinfo|stream +hget +hmget +zrangebyscore"
+    server.client.execute_command(*rule.split())
+    url = f"redis://subscriber:PASSWORD@127.0.0.1:{server.port}"
+    with Rig(server.url, stream="runtime-events") as rig:
+        rig.worker()
+        rig.send(e.asked("per"))
+        rig.settle()
+        async with Client(url) as bridge:
+            assert await take(bridge.subscribe("0"), 1) == [u async for u in bridge.pending()]
+        assert "Allow bash: ls" in rig.run("pending", "--redis-url", url).stdout
+
+
 async def test_the_documented_acls_let_each_role_do_its_job_and_never_approve(start_redis):
     server = start_redis()
     page = (Path(__file__).parents[2] / "docs/connectors.md").read_text()
@@ -154,6 +171,11 @@ async def test_the_documented_acls_let_each_role_do_its_job_and_never_approve(st
             assert await bridge.offsets() != {rig.stream: "0-0"}
             with pytest.raises(errors.RedisUnavailable, match="permissions"):
                 await bridge.answer("per", "once")
+        listed = rig.run("pending", "--redis-url", subscriber)
+        assert (listed.stdout.split()[0], listed.stderr) == ("per", "")
+        assert "permissions" in rig.run("history", "--redis-url", subscriber).stderr
+        with pytest.raises(redis.exceptions.NoPermissionError):
+            client_for(subscriber).xread({rig.key("history"): 0})
         for url in (producer, subscriber):
             with pytest.raises(redis.exceptions.NoPermissionError):
                 client_for(url).xadd(rig.key("commands:default"), {"command": "{}"})

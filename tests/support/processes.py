@@ -111,6 +111,9 @@ class Process:
     def get(self, path, **options):
         return _http.get(self.url + path, **options)
 
+    def request(self, verb, path, **options):
+        return _http.request(verb, self.url + path, **options)
+
     def post(self, path, **options):
         return _http.post(self.url + path, **options)
 

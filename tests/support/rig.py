@@ -90,6 +90,11 @@ class Rig:
     def briefs(self):
         return [brief(update) for update in self.statuses()]
 
+    def history(self):
+        done = self.run("history", "--json", "--redis-url", self.url)
+        assert done.returncode == 0, done.stderr
+        return [json.loads(line) for line in done.stdout.splitlines()]
+
     def dead(self):
         return [fields for _, fields in self.redis.xrange(self.key("dead"))]
 

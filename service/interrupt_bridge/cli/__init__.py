@@ -9,10 +9,12 @@ from interrupt_bridge.cli import (
     answer,
     dead_letters,
     feed,
+    history,
     inspect,
     send,
     serve,
     subagents,
+    tokens,
     watch,
 )
 from interrupt_bridge.cli.output import complain
@@ -42,6 +44,8 @@ for command in (
     watch.watch,
     inspect.pending,
     inspect.status,
+    history.history,
+    tokens.tokens,
     dead_letters.dead_letters,
     subagents.tools,
     subagents.install_plugin,

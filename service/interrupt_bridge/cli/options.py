@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 import uvloop
+from pydantic import ByteSize
 from pydantic.fields import FieldInfo
 
 from interrupt_bridge import settings
@@ -57,6 +58,8 @@ def _option(name: str, field: FieldInfo) -> Callable[[Any], Any]:
     if timed:
         notes.append("seconds, or as in 90s, 15m, 12h, 30d")
         default = default and format_duration(default)
+    if isinstance(default, ByteSize):
+        default = default.human_readable().replace(".0", "")
     if default is not None and not field.is_required() and not field.default_factory:
         notes.append(f"default: {str(default).lower() if kind is bool else default}")
     text = f"{field.description}  [{'; '.join(notes)}]"

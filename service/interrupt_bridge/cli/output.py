@@ -32,6 +32,11 @@ def stream_text(text: str) -> None:
     _write(["".join(piece if piece in "\n\t" else spelled(piece) for piece in pieces)], end=False)
 
 
+def print_lines(lines: Iterable[str]) -> None:
+    """For text that has been through `spelled` already."""
+    _write(list(lines))
+
+
 def complain(text: str) -> None:
     click.echo(spelled(text), err=True)
 

@@ -78,7 +78,7 @@ class Process:
         client: TaskClient,
         given: GatewayOptions,
         runtime: str | None,
-        token: str,
+        token: str | None,
         listener: socket.socket,
     ) -> None:
         from interrupt_bridge.gateway import app
@@ -90,9 +90,10 @@ class Process:
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         fanout = Fanout(client, self.registry)
         self.components.append(fanout)
-        routes = health.health_routes(self.components, self.registry)
-        served = app.build(client, fanout, given, runtime, token, routes)
-        self.jobs.append(partial(health.serve_http, served, listener))
+        checks = health.health_routes(self.components, self.registry, discreet=True)
+        routes = app.routes(fanout, given, runtime, checks)
+        guard = app.guarded(routes, client, client.keyring(token), self.registry)
+        self.jobs += guard.run, partial(health.serve_http, guard, listener)
 
     def add_opencode(self, mailbox: Mailbox, name: str, given: ConnectorSettings, url: str) -> None:
         api = Api(url, given.heartbeat_timeout)
@@ -157,12 +158,15 @@ async def acp(process: Process, given: AcpSettings, command: Sequence[str]) -> N
 async def gateway(process: Process, given: GatewaySettings) -> None:
     if not find_spec("a2a"):
         raise SettingError("the gateway is not installed: install this package's extra `gateway`")
-    if not given.gateway_token:
-        raise SettingError("set BRIDGE_GATEWAY_TOKEN: whoever can answer a prompt can run commands")
     client = await process.stack.enter_async_context(
         TaskClient(given.redis(), streams=given.stream)
     )
-    token = given.gateway_token.get_secret_value()
+    token = given.gateway_token.get_secret_value() if given.gateway_token else None
+    if not token and not await client.keyring().listed():
+        raise SettingError(
+            "set BRIDGE_GATEWAY_TOKEN, or run `tokens add`: whoever can answer a prompt can run"
+            " commands"
+        )
     process.add_gateway(client, given, given.runtime, token, process.listen(given))
 
 

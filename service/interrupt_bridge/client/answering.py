@@ -33,7 +33,8 @@ RESOLUTION_SECONDS = 2.0
 
 
 class Answering:
-    def __init__(self, found: Found, answer: Answer) -> None:
+    def __init__(self, found: Found, answer: Answer, verified: bool) -> None:
+        self._verified = verified
         self._found = found
         self._answer = answer
         said = json.dumps([answer.reply, answer.answers, answer.message])
@@ -62,7 +63,7 @@ class Answering:
 
     async def _queue(self) -> None:
         found = self._found
-        match await found.mailbox.answer(found.runtime, self._answer, self._digest):
+        match await found.mailbox.answer(found.runtime, self._answer, self._digest, self._verified):
             case "taken":
                 raise errors.AlreadyAnswered(f"another answer to {found.id!r} is on its way")
             case "expired":

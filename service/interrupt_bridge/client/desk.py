@@ -1,9 +1,11 @@
 """The client's calls for our own screens. They are not public."""
 
+from collections.abc import AsyncIterator
 from copy import copy
 from typing import Self
 
-from interrupt_bridge.client import overview, requests
+from interrupt_bridge.client import history, overview, requests
+from interrupt_bridge.client.grants import Grant, Keyring
 from interrupt_bridge.client.interrupts import Client
 from interrupt_contracts.updates import StatusUpdate
 
@@ -30,6 +32,23 @@ class Desk(Client):
         narrowed = copy(self)
         narrowed._sees = lambda *runtime: self._sees(*runtime) and sees(*runtime)
         return narrowed
+
+    def acting_for(self, grant: Grant) -> Self:
+        """The same client, with no more rights than a token has."""
+        narrowed = (
+            copy(self) if all(map(grant.sees_all_of, grant.tokens)) else self.within(grant.sees)
+        )
+        narrowed._mailboxes = {stream: self._mailboxes[stream] for stream in grant.tokens}
+        narrowed._grant = grant
+        return narrowed
+
+    def keyring(self, master: str | None = None) -> Keyring:
+        return Keyring(self._mailboxes.values(), master)
+
+    def history_pages(
+        self, query: history.Query, before: dict[str, str] | None = None
+    ) -> AsyncIterator[history.Page]:
+        return history.pages(self._mailboxes.values(), self._sees, query, before)
 
     async def passes_messages(self, request_id: str, runtime: str | None) -> bool:
         """Whether an answer's message would reach this prompt's agent."""

@@ -3,14 +3,17 @@
 import re
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
+from datetime import UTC, datetime, timedelta
 from typing import Literal, Self, overload
 
+import msgspec
 from pydantic import ValidationError
 
 from interrupt_bridge import settings
-from interrupt_bridge.client import requests
+from interrupt_bridge.client import history, requests
 from interrupt_bridge.client.answering import Answering
 from interrupt_bridge.client.following import OLDEST, follow
+from interrupt_bridge.client.grants import Grant
 from interrupt_bridge.errors import SettingError
 from interrupt_bridge.store.connection import Connection
 from interrupt_bridge.store.keys import position
@@ -19,6 +22,7 @@ from interrupt_bridge.store.reader import Reader
 from interrupt_bridge.validation import first_problem
 from interrupt_contracts.commands import Answer
 from interrupt_contracts.events import InterruptType, Reply
+from interrupt_contracts.history import HistoryRecord
 from interrupt_contracts.updates import ArtifactUpdate, LogEntry, StatusUpdate
 
 After = Mapping[str, str] | str | None
@@ -38,6 +42,7 @@ class Client:
         self._connection = Connection(given.redis())
         self._mailboxes = {name: Mailbox(self._connection, name) for name in given.stream}
         self._sees: requests.Sees = requests.sees_all
+        self._grant: Grant | None = None
 
     async def __aenter__(self) -> Self:
         await self._connection.open()
@@ -121,6 +126,10 @@ class Client:
         if (reply is None) == (answers is None):
             raise SettingError("give either a reply or answers")
         found = await requests.find(self._mailboxes.values(), self._sees, request_id, runtime)
+        signer = None
+        if self._grant:
+            self._grant.check("answer", found.mailbox.stream)
+            signer = self._grant.tokens[found.mailbox.stream].name
         implied = found.request.type if reply == "reject" else "permission" if reply else "question"
         if type and type != found.request.type:
             implied = type
@@ -128,11 +137,33 @@ class Client:
             answer = Answer.model_validate(
                 {"request_id": request_id, "type": implied, "session_id": found.request.session}
                 | {"reply": reply, "answers": answers, "message": message}
-                | {"answered_by": answered_by}
+                | {"answered_by": signer or answered_by}
             )
         except ValidationError as error:
             raise SettingError(first_problem(error)) from None
-        await Answering(found, answer).run(timeout)
+        await Answering(found, answer, verified=signer is not None).run(timeout)
+
+    async def history(
+        self,
+        *,
+        since: datetime | timedelta | None = None,
+        by: str | None = None,
+        runtime: str | None = None,
+    ) -> AsyncGenerator[HistoryRecord, None]:
+        """Yield the record of each prompt that has been resolved, oldest first, a page at a time.
+
+        `since` is a moment, or how long ago. `by` is the name of whoever answered.
+        """
+        query = history.Query(
+            datetime.now(UTC) - since if isinstance(since, timedelta) else since, by, runtime
+        )
+        async for page in history.pages(self._mailboxes.values(), self._sees, query):
+            for _, entry in page:
+                yield HistoryRecord.model_validate_json(msgspec.json.encode(entry))
+
+    async def history_complete_since(self) -> datetime | None:
+        """From when no record is missing. None if a stream's workers keep no history just now."""
+        return await history.complete_since(self._mailboxes.values())
 
     async def _starts(self, after: After) -> dict[Reader, str]:
         if isinstance(after, str):

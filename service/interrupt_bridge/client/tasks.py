@@ -126,6 +126,13 @@ class TaskClient(Desk):
         following = found[count - 1][0] if len(found) > count else None
         return [snapshot for snapshot in page if snapshot], following, total
 
+    def sees_runtime(self, name: str) -> bool:
+        return any(self._sees(stream, name) for stream in self._mailboxes)
+
+    def _check_may_send(self, stream: str) -> None:
+        if self._grant:
+            self._grant.check("send", stream)
+
     def _narrowed(
         self, mailbox: Mailbox, wanted: Callable[[Task], bool] | None
     ) -> Callable[[Task], bool] | None:
@@ -142,6 +149,7 @@ class TaskClient(Desk):
 
         `digest` identifies the whole message, for `task_of_message`.
         """
+        self._check_may_send(runtime.stream)
         mailbox = self._mailboxes[runtime.stream]
         result = await mailbox.submit(
             runtime.name, prompt, digest, text_digest, *known.latest[runtime.stream]
@@ -156,6 +164,7 @@ class TaskClient(Desk):
 
     async def cancel(self, snapshot: Snapshot) -> Snapshot:
         """Return the task once it has ended, or as it is when that takes too long."""
+        self._check_may_send(snapshot.stream)
         mailbox, task = self._mailboxes[snapshot.stream], snapshot.task
         submission = Submission(task.at, task.id, task.runtime, task.context)
         events = never_started(submission, "canceled", "canceled")

@@ -1,51 +1,67 @@
-"""Checks each request's token and size, before any route sees it.
+"""The one place that decides who may use which route.
 
-Whoever can answer a prompt can run commands on the agent's host, so a route is closed unless it is
-listed as public.
+Whoever can answer a prompt can run commands on the agent's host. So a route is closed unless it is
+listed here, and it reaches Redis only through `client_of`, which is narrowed to its caller.
 """
 
-from collections.abc import Collection
-from hashlib import sha256
-from hmac import compare_digest
+import json
+from typing import Literal
 
-from starlette.datastructures import Headers
-from starlette.exceptions import HTTPException
-from starlette.responses import PlainTextResponse
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.requests import HTTPConnection
 
-MAX_BODY_BYTES = 1024 * 1024
-TOO_LARGE = "The body is larger than 1 MiB"
-# Without this, the server would go on to read a body that has been refused.
-HANG_UP = {"Connection": "close"}
+from interrupt_bridge.client.grants import Grant, Level
+from interrupt_bridge.client.tasks import TaskClient
+
+Need = Level | Literal["nothing", "everything"]
+"""`everything` is the right to read all runtimes of all streams."""
+
+CARD = "/.well-known/agent-card.json"
+PATHS: dict[str, Need] = {
+    **dict.fromkeys((CARD, "/hub" + CARD, "/healthz", "/readyz"), "nothing"),
+    "/metrics": "everything",
+}
+METHODS: dict[Level, tuple[str, ...]] = {
+    "read": (
+        *("GetTask", "ListTasks", "SubscribeToTask", "GetExtendedAgentCard", "a2a.interrupt.list"),
+        *("tasks/get", "tasks/resubscribe", "agent/getAuthenticatedExtendedCard"),
+        # A push configuration tells no more than a subscription does.
+        *(f"{verb}TaskPushNotificationConfig" for verb in ("Create", "Get", "Delete")),
+        "ListTaskPushNotificationConfigs",
+        *(f"tasks/pushNotificationConfig/{verb}" for verb in ("set", "get", "list", "delete")),
+    ),
+    "answer": (
+        *("a2a.interrupt.permission.reply", "a2a.interrupt.question.reply"),
+        "a2a.interrupt.question.reject",
+        # A message may be an answer. If it would begin a task, the client asks for `send`.
+        *("SendMessage", "SendStreamingMessage", "message/send", "message/stream"),
+    ),
+    "send": ("CancelTask", "tasks/cancel"),
+}
+_LEVEL_OF_METHOD = {method: level for level, methods in METHODS.items() for method in methods}
 
 
-class Guard:
-    def __init__(self, app: ASGIApp, token: str, public: Collection[str]) -> None:
-        self._app = app
-        self._digest = sha256(token.encode()).digest()
-        self._public = public
+def of_path(path: str) -> Need:
+    """What is needed before the body is read."""
+    return PATHS.get(path, "read")
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers, received = Headers(scope=scope), 0
 
-        async def limited() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            if received > MAX_BODY_BYTES:
-                raise HTTPException(413, TOO_LARGE, HANG_UP)
-            return message
+def of_request(verb: str, path: str, body: bytes) -> Need:
+    if path in PATHS:
+        return PATHS[path]
+    if verb in ("GET", "HEAD"):
+        return "read"
+    try:
+        return _LEVEL_OF_METHOD[json.loads(body)["method"]]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return "send"
 
-        app = self._app
-        if scope["path"] not in self._public and not self._authorized(headers):
-            challenge = {"WWW-Authenticate": "Bearer"}
-            app = PlainTextResponse("A bearer token is required", 401, challenge | HANG_UP)
-        elif int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            app = PlainTextResponse(TOO_LARGE, 413, HANG_UP)
-        await app(scope, limited, send)
 
-    def _authorized(self, headers: Headers) -> bool:
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        # Digests have one length, so the time that this takes reveals nothing about the token.
-        same = compare_digest(sha256(token.strip().encode("latin-1")).digest(), self._digest)
-        return same and scheme.lower() == "bearer"
+def permits(grant: Grant, need: Need, streams: list[str]) -> bool:
+    if need == "everything":
+        return all(map(grant.sees_all_of, streams))
+    return need == "nothing" or grant.allows(need)
+
+
+def client_of(request: HTTPConnection) -> TaskClient:
+    client: TaskClient = request.scope["bridge.client"]
+    return client

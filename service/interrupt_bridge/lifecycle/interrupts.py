@@ -1,8 +1,13 @@
 """The rules for an ask and for its resolution."""
 
+from contextlib import suppress
+from typing import cast
+
+import msgspec
+
 from interrupt_bridge.lifecycle import details, properties, session_trees, tasks
 from interrupt_bridge.lifecycle.event import Event, Policy, Unusable, Verdict
-from interrupt_bridge.lifecycle.loaded_state import State
+from interrupt_bridge.lifecycle.loaded_state import State, StatusChange
 from interrupt_bridge.lifecycle.records import Request, digest_of_answers
 from interrupt_bridge.lifecycle.states import (
     Reason,
@@ -69,7 +74,13 @@ def question_replied(
     state: State, event: Event, body: properties.QuestionReplied, _: Policy
 ) -> Verdict:
     digest = None if body.answers is None else digest_of_answers(body.answers)
-    return _resolve(state, event, body, "question", Resolution.REPLIED, None, digest)
+    before = len(state.updates)
+    verdict = _resolve(state, event, body, "question", Resolution.REPLIED, None, digest)
+    if verdict is None:
+        with suppress(msgspec.ValidationError):
+            resolved = cast(StatusChange, state.updates[before])
+            resolved.answers = msgspec.convert(body.answers, list[list[str]])
+    return verdict
 
 
 def question_rejected(

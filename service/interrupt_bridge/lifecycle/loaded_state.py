@@ -52,6 +52,8 @@ class StatusChange(Struct, gc=False):
     message: str | None = None
     deadline: int | None = None
     """Of an ask that has one of its own, before `--interrupt-ttl`."""
+    answers: list[list[str]] | None = None
+    """Of a resolved question, as its event gave them. They go into the history alone."""
 
 
 class Output(Struct, gc=False):

@@ -9,7 +9,9 @@ CONTEXT = 3
 
 def unified(path: str, old: str | None, new: str | None) -> str:
     """None stands for a file that does not exist."""
-    before, after = _lines(old), _lines(new)
+    # A fragment of a file has no line end, and that is no part of the change.
+    ragged = any(text and text.endswith("\n") for text in (old, new))
+    before, after = _lines(old, ragged), _lines(new, ragged)
     first = max(_alike(before, after) - CONTEXT, 0)
     before, after = before[first:], after[first:]
     if last := max(_alike(before[::-1], after[::-1]) - CONTEXT, 0):
@@ -25,11 +27,12 @@ def unified(path: str, old: str | None, new: str | None) -> str:
     return "--- {}\n+++ {}\n".format(*(name.replace("\n", "\\n") for name in names)) + "".join(body)
 
 
-def _lines(text: str | None) -> list[str]:
+def _lines(text: str | None, ragged: bool) -> list[str]:
     """Split at LF alone, so that no other separator is lost from view."""
     *whole, rest = (text or "").split("\n")
     lines = [f"{line}\n" for line in whole]
-    return [*lines, f"{rest}\n\\ No newline at end of file\n"] if rest else lines
+    mark = "\\ No newline at end of file\n" if ragged else ""
+    return [*lines, f"{rest}\n{mark}"] if rest else lines
 
 
 def _alike(one: list[str], other: list[str]) -> int:

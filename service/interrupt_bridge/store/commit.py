@@ -61,7 +61,10 @@ class Plan(Struct, gc=False):
     deadlines: list[str] = []  # ZADD deadlines
     copies: list[str | int] = []  # HSET state: each asked update's field and place
     resolved: list[str] = []  # ZREM pending and deadlines
-    dropped: list[str] = []  # HDEL state
+    dropped: list[str] = []  # HDEL state: the asked update of each of `resolved`
+    endings: list[int] = []  # XADD history: the place of the resolved update of each of `resolved`
+    brief: list[int] = []  # XADD history: both places of each request that this commit also asks
+    labels: dict[int, str] = {}  # XADD history: by place, the answers that a question's event gave
     tasks: list[str] = []  # ZADD tasks
     opened: list[str] = []  # ZADD open
     ended: list[str] = []  # ZREM open
@@ -111,9 +114,15 @@ class Draft:
             if update.state == TaskState.INPUT_REQUIRED:
                 plan.runtimes[task.runtime] = deadline = update.at + how.interrupt_ttl_ms
                 asked[key] = deadline, place, update.deadline
-            elif not asked.pop(key, None):
+                continue
+            if here := asked.pop(key, None):
+                plan.brief += (here[1], place)
+            else:
                 # Only a request that an earlier commit asked is in the index.
                 plan.resolved.append(key)
+                plan.endings.append(place)
+            if update.answers is not None:
+                plan.labels[place] = msgspec.json.encode(update.answers).decode()
         plan.offset = offset
         self._lines.append(_encode_lines(entries))
         self.updates += len(updates)

@@ -28,6 +28,9 @@ class Keys:
         self.log = start + "updates"
         self.dead = start + "dead"
         self.journal = start + "journal"
+        self.history = start + "history"
+        self.answers = start + "answers"
+        self.tokens = start + "tokens"
         self.meta = start + "meta"
         self.state = start + "state"
         self.pending = start + "pending"
@@ -40,8 +43,10 @@ class Keys:
         self.submitted = start + "submitted"
         self.connectors = start + "connectors"
         self.types = {
-            **dict.fromkeys((self.input, self.log, self.dead, self.journal), "stream"),
-            **dict.fromkeys((self.meta, self.state, self.connectors), "hash"),
+            **dict.fromkeys(
+                (self.input, self.log, self.dead, self.journal, self.history), "stream"
+            ),
+            **dict.fromkeys((self.meta, self.state, self.connectors, self.answers), "hash"),
             **dict.fromkeys((self.pending, self.tasks, self.open, self.submitted), "zset"),
             **dict.fromkeys((self.runtimes, self.workers, self.deadlines, self.owed), "zset"),
         }
@@ -51,6 +56,9 @@ class Keys:
 
     def context(self, runtime: str, context_id: str) -> str:
         return f"{self.prefix}context:{runtime}{SEPARATOR}{context_id}"
+
+    def sign_in(self, digest: str) -> str:
+        return f"{self.prefix}sign-in:{digest}"
 
     def directory(self, runtime: str, context_id: str) -> str:
         return f"{self.prefix}directory:{runtime}{SEPARATOR}{context_id}"

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
+import msgspec
 from pydantic import ValidationError
 
 from interrupt_bridge.event_builders import UNDELIVERED, Fields, never_started
@@ -19,6 +20,7 @@ from interrupt_bridge.lifecycle.records import (
 )
 from interrupt_bridge.store.commit import pack
 from interrupt_bridge.store.connection import Script
+from interrupt_bridge.store.history import Said
 from interrupt_bridge.store.keys import claim_field
 from interrupt_bridge.store.reader import Reader
 from interrupt_bridge.store.writer import CLAIM_MS, counted
@@ -59,11 +61,21 @@ class Mailbox(Reader):
         except ValidationError:
             return None
 
-    async def answer(self, runtime: str, answer: Answer, digest: str) -> str:
+    async def answer(self, runtime: str, answer: Answer, digest: str, verified: bool) -> str:
         """One of the results that answer.lua lists."""
         k, key = self.keys, request_key(runtime, answer.request_id)
-        keys = k.state, k.pending, k.connectors, k.commands(runtime), k.deadlines
-        arguments = key, claim_field(key), digest, _json(answer), CLAIM_MS
+        keys = k.state, k.pending, k.connectors, k.commands(runtime), k.deadlines, k.answers
+        said = Said(
+            digest, verified, answer.reply, answer.answers, answer.message, answer.answered_by
+        )
+        arguments = (
+            key,
+            claim_field(key),
+            digest,
+            _json(answer),
+            CLAIM_MS,
+            msgspec.json.encode(said),
+        )
         return str((await self.connection.run(_ANSWER, keys, runtime, *arguments)).decode())
 
     async def owed(self, after: bytes, count: int) -> list[str]:

@@ -22,7 +22,7 @@ CLAIM_MS = 60_000
 
 _READ, _COMMIT, _PREPARE = Script("read"), Script("commit"), Script("prepare")
 _TRIM, _FORGET, _EXPIRE = Script("trim"), Script("forget"), Script("expire")
-_LOAD = Script("load")
+_LOAD, _TRIM_HISTORY = Script("load"), Script("trim_history")
 
 Entry = tuple[str, dict[bytes, bytes]]
 
@@ -73,7 +73,18 @@ class Writer:
         """Write a batch whole or raise `Conflict`. Return how many publishes were refused."""
         k = self.keys
         streams = k.input, k.log, k.dead, k.journal
-        keys = *streams, k.meta, k.state, k.pending, k.tasks, k.open, k.runtimes, k.deadlines
+        keys = (
+            *streams,
+            k.meta,
+            k.state,
+            k.pending,
+            k.tasks,
+            k.open,
+            k.runtimes,
+            k.deadlines,
+            k.history,
+            k.answers,
+        )
         # redis-py would copy bytes three times, but sends a memoryview as it is.
         bulk = [memoryview(part) for part in (commit.keys, commit.records, commit.updates)]
         reply = await self.connection.run(
@@ -98,6 +109,11 @@ class Writer:
         keys = k.input, k.log, k.dead, k.meta, k.runtimes
         retention = input_ms, log_ms, dead_ms, state_ms
         return bool(await self.connection.run(_TRIM, keys, GROUP, *retention))
+
+    async def trim_history(self, retention_ms: int, most_bytes: int) -> bool:
+        """Return whether more may be left."""
+        keys = self.keys.history, self.keys.meta
+        return bool(await self.connection.run(_TRIM_HISTORY, keys, retention_ms, most_bytes))
 
     async def journal(self, horizon: int) -> tuple[Head, set[str], str]:
         """The head, keys written up to `horizon`, and the journal id at which the rest begins."""
@@ -126,7 +142,7 @@ class Writer:
         }
         reply = await self.connection.run(
             _FORGET,
-            (k.input, k.journal, k.meta, k.state, k.tasks, k.owed),
+            (k.input, k.journal, k.meta, k.state, k.tasks, k.owed, k.answers),
             *(old.revision, new.revision, journal_from, pack(kept) if kept else b"", pack(work)),
         )
         if reply == b"conflict":

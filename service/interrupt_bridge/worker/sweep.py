@@ -50,6 +50,7 @@ class Sweep:
         self._metrics = metrics
         self._worker = worker
         self._window_ms = int(settings.dedup_window * 1000)
+        self._history = int(settings.history_retention * 1000), settings.history_bytes
         kept = settings.input_retention, settings.log_retention, settings.dead_retention
         self._retention_ms = [int(seconds * 1000) for seconds in (*kept, settings.dedup_window)]
 
@@ -81,9 +82,11 @@ class Sweep:
     async def _clean(self) -> None:
         read = await self._writer.read(count=1)
         deadline = monotonic() + SLICE_SECONDS
-        while await self._writer.trim(*self._retention_ms):
-            if monotonic() > deadline:
-                break
+        writer, more = self._writer, True
+        while more and monotonic() < deadline:
+            more = await writer.trim(*self._retention_ms) | await writer.trim_history(
+                *self._history
+            )
         if await self._processor.standing_by():
             return
         # An unread event is judged by what was known when it was written.

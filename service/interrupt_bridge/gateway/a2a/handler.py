@@ -13,6 +13,7 @@ from a2a.utils import errors as a2a
 from a2a.utils import task as paging
 
 from interrupt_bridge import errors
+from interrupt_bridge.client.grants import Forbidden
 from interrupt_bridge.client.snapshots import Snapshot
 from interrupt_bridge.client.tasks import Place, TaskClient
 from interrupt_bridge.gateway.a2a import convert
@@ -31,6 +32,8 @@ QUIET_SECONDS = 300
 def _as_a2a_errors() -> Iterator[None]:
     try:
         yield
+    except Forbidden as error:
+        raise a2a.UnsupportedOperationError(str(error)) from None
     except (errors.RuntimeOffline, errors.AnswerUnconfirmed) as error:
         raise a2a.InternalError(str(error)) from None
     except (errors.AnswerError, errors.AmbiguousId, errors.SettingError) as error:

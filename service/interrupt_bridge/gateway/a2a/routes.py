@@ -22,17 +22,16 @@ from interrupt_bridge.errors import BridgeError
 from interrupt_bridge.gateway.a2a import card, extensions
 from interrupt_bridge.gateway.a2a.handler import Handler
 from interrupt_bridge.gateway.a2a.messages import MessageRouter
+from interrupt_bridge.gateway.access import client_of
 from interrupt_bridge.gateway.fanout import Fanout
 from interrupt_bridge.settings import GatewayOptions
 
 HUB = "/hub"
-CARD_PATHS = (CARD_PATH, HUB + CARD_PATH)
 ONE_RUNTIME = "/runtimes/{runtime:path}"
 
 
 @dataclass(frozen=True)
 class Endpoints:
-    client: TaskClient
     fanout: Fanout
     options: GatewayOptions
     runtime: str | None
@@ -50,13 +49,15 @@ class Endpoints:
 
     def _scope(self, request: Request) -> tuple[TaskClient, str | None]:
         """The client for this request, and the runtime that gets its messages."""
+        client = client_of(request)
         if (name := request.path_params.get("runtime")) is None:
-            return self.client, self.runtime
-        return self.client.within(lambda _, runtime: runtime == name), name
+            # For a token that cannot see the usual one, its own only runtime stands in.
+            return client, self.runtime if self.runtime and client.sees_runtime(
+                self.runtime
+            ) else None
+        return client.within(lambda _, runtime: runtime == name), name
 
     async def _rpc(self, hub: bool, request: Request) -> Response:
-        # Read it here, so that a body that is too large gets a 413 and not a JSON-RPC error.
-        await request.body()
         if "json" not in request.headers.get("content-type", "json").lower():
             refusal = ContentTypeNotSupportedError("send application/json")
             return JSONResponse(build_error_response(None, refusal))

@@ -61,7 +61,7 @@ class ToolCall:
         return Permission(
             self.name,
             command,
-            patterns=[title] if title else [],
+            patterns=[title.removeprefix(f"{self.name} ")] if title else [],
             diff=diff or None,
             input=arguments or None,
             files=files,
@@ -81,6 +81,7 @@ class ToolCall:
             elif isinstance(new := arguments.get("content"), str):
                 # The file may exist, and only the agent knows what it holds.
                 edits = [(FileChange(path=path, change="edit"), "", new)]
+                arguments.setdefault("note", "This replaces all that the file holds now.")
         files = list({file.path: file for file, _, _ in edits}.values())
         if kind in ("edit", "delete"):
             named = {file.path for file in files}

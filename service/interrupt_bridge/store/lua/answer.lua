@@ -1,13 +1,14 @@
 #!lua
 -- Claims a pending request for an answer, and queues the command. The first claim wins.
 --
--- KEYS: state, pending, connectors, commands, deadlines
--- ARGV: runtime, request key, claim field, the answer's digest, the command, ms that a claim holds
+-- KEYS: state, pending, connectors, commands, deadlines, answers
+-- ARGV: runtime, request key, claim field, the answer's digest, the command, ms that a claim holds,
+--   and the answer as the history will have it
 -- A claim is `<void after, in ms> <owner>`, and the marks of mark.lua. The owner is a digest,
 --   `deadline` or `refused`.
 -- Returns: 'queued' (also for a repeat), 'closed', 'expired', 'refused', 'taken' or 'offline'
-local state, pending, connectors, commands, deadlines = unpack(KEYS)
-local runtime, request, claim_field, digest, command, holds_ms = unpack(ARGV)
+local state, pending, connectors, commands, deadlines, answers = unpack(KEYS)
+local runtime, request, claim_field, digest, command, holds_ms, said = unpack(ARGV)
 local now = now_ms()
 
 local deadline = redis.call('ZSCORE', pending, request)
@@ -21,4 +22,5 @@ if math.ceil(deadline / 1000) * 1000 <= now then return 'expired' end
 
 if not enqueue(connectors, commands, runtime, 'answer', command, now) then return 'offline' end
 redis.call('HSET', state, claim_field, digits(now + holds_ms) .. ' ' .. digest)
+redis.call('HSET', answers, request, (declaration_of(connectors, runtime).confirms == true and '1' or '0') .. said)
 return 'queued'

@@ -42,6 +42,13 @@ local function append_all(stream, at)
   return id
 end
 
+-- What a record of the history counts for. Redis spends about a tenth more than its text.
+local function history_size(fields)
+  local size = #fields[2] + #fields[4]
+  if fields[6] then size = size + #fields[6] + #fields[8] + #fields[10] end
+  return math.floor(size * 1.1) + 100
+end
+
 -- A runtime's last declaration. Other programs write these, so a broken one counts as none, and
 -- one without a lease as offline.
 local function declaration_of(connectors, runtime)

@@ -37,6 +37,10 @@ if not stored then
 end
 local cursor, consumed, offset = unpack(redis.call('HMGET', meta, 'cursor', 'consumed', 'offset'))
 consumed = tonumber(consumed)
+-- The history is complete from now, if it is new or a worker that keeps none has been at work.
+if redis.call('HGET', meta, 'history_offset') ~= offset then
+  redis.call('HSET', meta, 'history_offset', offset, 'history_since', digits(now_ms()))
+end
 -- Subscribers take their first offset from the log, so a new log goes on where the last ended.
 if new_log and offset ~= '0-0' then redis.call('XSETID', log, offset) end
 

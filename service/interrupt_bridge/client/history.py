@@ -1,0 +1,74 @@
+"""The records of several streams, filtered, in one order of time."""
+
+import heapq
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from interrupt_bridge.client.requests import Sees
+from interrupt_bridge.store import history
+from interrupt_bridge.store.history import Entry
+from interrupt_bridge.store.keys import position
+from interrupt_bridge.store.reader import Reader
+
+__all__ = ["Entry", "Page", "Query", "complete_since", "pages"]
+
+Page = list[tuple[str, Entry]]
+"""Records, each with its id in its stream's history."""
+
+
+@dataclass(frozen=True)
+class Query:
+    since: datetime | None = None
+    by: str | None = None
+    runtime: str | None = None
+    newest_first: bool = False
+
+
+async def pages(
+    readers: Iterable[Reader], sees: Sees, query: Query, before: dict[str, str] | None = None
+) -> AsyncIterator[Page]:
+    """`before` gives the id, for each stream, at which an earlier reading stopped."""
+    sources = [_of_stream(r, sees, query, (before or {}).get(r.stream)) for r in readers]
+    held = {source: page for source in sources if (page := await anext(source, []))}
+
+    def order(record: tuple[str, Entry]) -> tuple[int, int]:
+        at, number = position(record[0])
+        return (-at, -number) if query.newest_first else (at, number)
+
+    while len(held) > 1:
+        # Nothing that is still unread can come before the page that ends first.
+        edge = min(order(page[-1]) for page in held.values())
+        ready = [[r for r in page if order(r) <= edge] for page in held.values()]
+        yield list(heapq.merge(*ready, key=order))
+        rest = {s: page[len(done) :] for (s, page), done in zip(held.items(), ready, strict=True)}
+        held = {s: page for s, left in rest.items() if (page := left or await anext(s, []))}
+    for source, page in held.items():
+        yield page
+        async for page in source:
+            yield page
+
+
+async def complete_since(readers: Iterable[Reader]) -> datetime | None:
+    times = [await history.complete_since(reader) for reader in readers]
+    return None if None in times else datetime.fromtimestamp(max(filter(None, times)) / 1000, UTC)
+
+
+async def _of_stream(
+    reader: Reader, sees: Sees, query: Query, before: str | None
+) -> AsyncIterator[Page]:
+    since = query.since.astimezone(UTC) if query.since else datetime.fromtimestamp(0, UTC)
+    # A record is written after its event, by as long as the worker was behind.
+    earliest, since_ms = f"{since:%Y-%m-%dT%H:%M:%S.%f}"[:-3], int(since.timestamp() * 1000)
+    async for page in history.pages(
+        reader, since_ms, query.by, before, newest_first=query.newest_first
+    ):
+        if wanted := [
+            (name, entry)
+            for name, entry in page
+            if query.by in (None, entry.answered_by)
+            and query.runtime in (None, entry.runtime)
+            and entry.resolved_at >= earliest
+            and sees(reader.stream, entry.runtime)
+        ]:
+            yield wanted
