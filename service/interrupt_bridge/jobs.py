@@ -38,6 +38,12 @@ async def polls(longest: float = 0.25) -> AsyncIterator[None]:
         await asyncio.sleep(pause := min(2 * pause, longest))
 
 
+async def let_requests_leave() -> None:
+    """Give a call to Redis that has just been started its turns, before the caller computes."""
+    for _ in range(3):
+        await asyncio.sleep(0)
+
+
 def replica_name() -> str:
     return f"{socket.gethostname()}-{os.getpid()}-{token_hex(2)}"
 

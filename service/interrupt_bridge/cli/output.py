@@ -9,9 +9,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import click
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from interrupt_bridge.lifecycle import prompt_text
 from interrupt_bridge.lifecycle.visible_text import spelled
@@ -46,6 +43,11 @@ def print_json(value: object) -> None:
 
 
 def print_table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    # Few commands need these, and all would wait for them.
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(*headers, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(spelled(str(cell))) for cell in row))

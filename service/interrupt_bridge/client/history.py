@@ -30,7 +30,7 @@ async def pages(
 ) -> AsyncIterator[Page]:
     """`before` gives the id, for each stream, at which an earlier reading stopped."""
     sources = [_of_stream(r, sees, query, (before or {}).get(r.stream)) for r in readers]
-    held = {source: page for source in sources if (page := await anext(source, []))}
+    held = {s: first for s in sources if (first := await anext(s, Page()))}
 
     def order(record: tuple[str, Entry]) -> tuple[int, int]:
         at, number = position(record[0])
@@ -42,7 +42,7 @@ async def pages(
         ready = [[r for r in page if order(r) <= edge] for page in held.values()]
         yield list(heapq.merge(*ready, key=order))
         rest = {s: page[len(done) :] for (s, page), done in zip(held.items(), ready, strict=True)}
-        held = {s: page for s, left in rest.items() if (page := left or await anext(s, []))}
+        held = {s: page for s, left in rest.items() if (page := left or await anext(s, Page()))}
     for source, page in held.items():
         yield page
         async for page in source:

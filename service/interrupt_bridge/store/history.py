@@ -1,11 +1,13 @@
 """Reading the history. commit.lua stores a prompt's two updates, and here they become a record."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
+from interrupt_bridge.jobs import let_requests_leave, stop
 from interrupt_bridge.lifecycle.states import Resolution
 from interrupt_bridge.store.connection import Script
 from interrupt_bridge.store.reader import Reader
@@ -84,12 +86,24 @@ async def pages(
     command, start, end = (
         ("XREVRANGE", newest, oldest) if newest_first else ("XRANGE", oldest, newest)
     )
-    text = b'"answered_by":' + msgspec.json.encode(by) if by else b""
-    while start:
-        start, flat = await reader.connection.run(
-            _READ, [reader.keys.history], command, start, end, text
-        )
-        yield [(flat[n].decode(), _entry(*flat[n + 1 : n + 4])) for n in range(0, len(flat), 4)]
+    # Redis looks for its first byte, so that should be a rare one.
+    text = b'y":' + msgspec.json.encode(by) if by else b""
+
+    def read(start: str | bytes) -> asyncio.Task[Any]:
+        arguments = command, start, end, text
+        return asyncio.create_task(reader.connection.run(_READ, [reader.keys.history], *arguments))
+
+    reading: asyncio.Task[Any] | None = read(start)
+    try:
+        while reading:
+            following, flat = await reading
+            # Redis reads the next page while this one is decoded and printed.
+            reading = read(following) if following else None
+            await let_requests_leave()
+            yield [(flat[n].decode(), _entry(*flat[n + 1 : n + 4])) for n in range(0, len(flat), 4)]
+    finally:
+        if reading:
+            await stop(reading)
 
 
 async def complete_since(reader: Reader) -> int | None:

@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager
 from time import monotonic, time
 from typing import Any
 
+from interrupt_bridge.jobs import let_requests_leave
 from interrupt_bridge.lifecycle.event import Policy
 from interrupt_bridge.store.commit import Draft, Head, Publishing, new_revision
 from interrupt_bridge.store.keys import position
@@ -181,6 +182,5 @@ class Processor:
 async def _start(call: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
     """Start a call to Redis, and let its request leave before the caller computes."""
     task = asyncio.create_task(call)
-    for _ in range(3):
-        await asyncio.sleep(0)
+    await let_requests_leave()
     return task
