@@ -21,13 +21,13 @@ help: ## List these targets
 	@echo '  JOBS=0 runs the tests one by one, in the same process as pytest.'
 	@echo '  PYTHON=... chooses the interpreter for a new .venv.'
 
-run: venv redis ## Start the bridge with a private Redis and play a sample; Ctrl-C ends it
-	@exec $(BIN)/interrupt-bridge up --sample $(ARGS)
+run: venv redis ## Start the bridge with a private Redis and, if given no agent, a demo; Ctrl-C ends it
+	@exec $(BIN)/interrupt-bridge up --demo $(ARGS)
 
 test: venv-dev redis ## Run the quick tests, which need only Python and Redis
 	$(PYTEST) -m "not live" $(ARGS)
 
-test-live: setup ## Run the other tests: real agents and long faults
+test-live: setup ## Run the other tests: real agents, a browser and long faults
 	$(PYTEST) -m live --timeout 400 $(ARGS)
 
 lint: venv-dev ## Check style, formatting, types and layers
@@ -35,6 +35,8 @@ lint: venv-dev ## Check style, formatting, types and layers
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
+	@sh scripts/setup-npm.sh biome
+	if command -v npm >/dev/null; then .tools/biome/node_modules/.bin/biome ci --error-on-warnings; fi
 
 schemas: venv ## Regenerate the JSON Schemas and the AsyncAPI document
 	$(BIN)/python contracts/generate.py
@@ -63,4 +65,4 @@ redis:
 	@sh scripts/setup-redis.sh
 
 agents:
-	@sh scripts/setup-agents.sh
+	@sh scripts/setup-npm.sh opencode reasonix gemini codex-acp axe

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import gateway, history, limits, proxy, speed
+from benchmarks import gateway, history, inbox, limits, proxy, speed
 from benchmarks.harness import Bench, report
 from tests.support.redis_server import RedisServer
 
@@ -24,6 +24,7 @@ SCENARIOS = {
         gateway.streams,
         proxy.proxy,
         history.history,
+        inbox.inbox,
     )
 }
 

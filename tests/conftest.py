@@ -8,7 +8,7 @@ from tests.support.redis_server import RedisServer
 from tests.support.rig import Rig
 from tests.support.shared_redis import shared_redis
 
-LIVE_FOLDERS = [Path(__file__).parent / "opencode"]
+LIVE_FOLDERS = [Path(__file__).parent / name for name in ("opencode", "inbox")]
 # Leases keep their real length, since a busy machine would lose a short one. A test that waits
 # for one to run out gives `BRIDGE_TEST_LEASE_SECONDS` to the process that it kills.
 PERIODS = {"BRIDGE_TEST_SWEEP_SECONDS": 0.2}

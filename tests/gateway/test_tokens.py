@@ -60,7 +60,7 @@ def params_for(method, everything):
 
 def every_route():
     checks = health.health_routes([], CollectorRegistry())
-    for route in app.routes(None, GatewayOptions(), None, checks):
+    for route in app.routes(None, None, GatewayOptions(), None, checks):
         path = re.sub(r"\{runtime\S*?\}", "bobs-runtime", route.path)
         for verb in route.methods - {"HEAD"}:
             yield verb, re.sub(r"\{\S*?\}", "bobs-task", path)

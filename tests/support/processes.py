@@ -138,6 +138,12 @@ class Process:
     def send(self, number):
         self.process.send_signal(number)
 
+    def pause(self):
+        self.send(signal.SIGSTOP)
+
+    def resume(self):
+        self.send(signal.SIGCONT)
+
     def stop(self, number=signal.SIGTERM):
         self.send(number)
         return self.process.wait(timeout=5)

@@ -27,7 +27,7 @@ def commands() -> None:
     """Show each prompt of a coding agent once, and resolve it once.
 
     Runtime events go into a Redis stream, and A2A status updates come out. To try it, run
-    `interrupt-bridge up --sample`.
+    `interrupt-bridge up --demo`.
     """
 
 

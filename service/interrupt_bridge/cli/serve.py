@@ -64,7 +64,8 @@ async def gateway(given: GatewaySettings) -> None:
 @click.command()
 @with_settings(UpSettings)
 @click.option("--sample", is_flag=True, help="Play a short sample of events first.")
-async def up(given: UpSettings, sample: bool) -> None:
+@click.option("--demo", is_flag=True, help="If no agent is given, run a pretend one that asks you.")
+async def up(given: UpSettings, sample: bool, demo: bool) -> None:
     """Run everything in one process, and show the updates.
 
     Without --redis-url it starts a private, persistent Redis on loopback, which the other
@@ -72,4 +73,4 @@ async def up(given: UpSettings, sample: bool) -> None:
     """
     from interrupt_bridge.cli import startup
 
-    await startup.serve(given, lambda process, _: startup.up(process, given, sample))
+    await startup.serve(given, lambda process, _: startup.up(process, given, sample, demo))

@@ -1,5 +1,6 @@
 """Puts the parts of a long-running command together in one process."""
 
+import asyncio
 import gc
 import resource
 import socket
@@ -20,7 +21,7 @@ from interrupt_bridge.client.tasks import TaskClient
 from interrupt_bridge.errors import SettingError
 from interrupt_bridge.jobs import run_together, until_signalled
 from interrupt_bridge.local_redis import private_file, private_redis
-from interrupt_bridge.runtimes import children
+from interrupt_bridge.runtimes import children, demo
 from interrupt_bridge.runtimes.acp.runtime import AcpAgent
 from interrupt_bridge.runtimes.base import Runtime
 from interrupt_bridge.runtimes.connector import RuntimeConnector, WhenTaken
@@ -43,6 +44,7 @@ from interrupt_bridge.settings import (
 from interrupt_bridge.store.connection import Connection
 from interrupt_bridge.store.mailbox import Mailbox
 from interrupt_bridge.worker.app import Worker
+from interrupt_contracts.commands import Connector
 
 Given = TypeVar("Given", bound=ServiceSettings)
 
@@ -91,8 +93,8 @@ class Process:
         fanout = Fanout(client, self.registry)
         self.components.append(fanout)
         checks = health.health_routes(self.components, self.registry, discreet=True)
-        routes = app.routes(fanout, given, runtime, checks)
-        guard = app.guarded(routes, client, client.keyring(token), self.registry)
+        routes = app.routes(fanout, keyring := client.keyring(token), given, runtime, checks)
+        guard = app.guarded(routes, client, keyring, given, self.registry)
         self.jobs += guard.run, partial(health.serve_http, guard, listener)
 
     def add_opencode(self, mailbox: Mailbox, name: str, given: ConnectorSettings, url: str) -> None:
@@ -170,7 +172,7 @@ async def gateway(process: Process, given: GatewaySettings) -> None:
     process.add_gateway(client, given, given.runtime, token, process.listen(given))
 
 
-async def up(process: Process, given: UpSettings, sample: bool) -> None:
+async def up(process: Process, given: UpSettings, sample: bool, with_demo: bool) -> None:
     wanted = runtimes.of_up(given)
     if given.redis_url:
         url = given.redis()
@@ -185,6 +187,14 @@ async def up(process: Process, given: UpSettings, sample: bool) -> None:
             process.add_opencode(mailbox, each.name, given, each.words[0])
         else:
             process.add_acp(mailbox, each.name, given, each.words)
+    if with_demo := with_demo and not wanted:
+        process.jobs.append((agent := demo.DemoAgent()).run)
+        process.add_connector(agent, demo.NAME, mailbox, WhenTaken.NEXT_NAME)
+    process.jobs.append(
+        partial(
+            _clear_demos, mailbox, await demo.earlier_runs(mailbox, all_gone=not given.redis_url)
+        )
+    )
     process.serve_health(listener := process.listen(given))
     places = {"Health": f"{health.url_of(listener)}/readyz"}
     if find_spec("a2a"):
@@ -194,13 +204,23 @@ async def up(process: Process, given: UpSettings, sample: bool) -> None:
             token = given.gateway_token.get_secret_value()
         else:
             token = places["Token"] = _kept_token(given.state_dir)
+        # A token that was given is not ours to print.
+        sign_in = "" if given.gateway_token else f"#token={token}"
+        places["Inbox"] = (
+            f"{(given.public_url or health.url_of(listener)).rstrip('/')}/inbox{sign_in}"
+        )
         runtime = wanted[0].name if wanted else None
         process.add_gateway(client, given, runtime, token, listener)
-    welcome.explain(given, connection.address, places, wanted)
+    welcome.explain(given, connection.address, places, wanted, with_demo)
     after = await client.offsets()
     if sample:
         await welcome.play_sample(connection, given.stream[0])
     process.jobs.append(partial(welcome.show, client, after))
+
+
+async def _clear_demos(mailbox: Mailbox, earlier: dict[str, Connector]) -> None:
+    await demo.end_tasks_of(mailbox, earlier)
+    await asyncio.Future()  # A job that returns would end the process.
 
 
 def _kept_token(state_dir: Path) -> str:

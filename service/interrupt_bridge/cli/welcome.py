@@ -25,7 +25,7 @@ REPLY = '{"type":"permission.replied","properties":{"requestID":"per_1","reply":
 
 
 def explain(
-    given: UpSettings, redis_address: str, places: dict[str, str], runtimes: list[Given]
+    given: UpSettings, redis_address: str, places: dict[str, str], runtimes: list[Given], demo: bool
 ) -> None:
     say(("The bridge is up. Ctrl-C stops it.", "bold"))
     private = given.redis_url is None
@@ -39,9 +39,13 @@ def explain(
     for name, place in places.items():
         say(f"  {name:<10}{place}")
     say()
+    if demo:
+        where = "Open the Inbox link to answer it" if "Inbox" in places else "Answer it"
+        say((f"A pretend agent is asking you something. {where}.", "bold"))
+        say()
     say("In another terminal" + (":" if private else ", with BRIDGE_REDIS_URL set:"))
     program, flags = _program(), _flags(given)
-    if runtimes:
+    if runtimes or demo:
         which = f" --runtime {shlex.quote(runtimes[0].name)}" if runtimes[1:] else ""
         say(f"  {program} send 'Say hello'{which}{flags}")
         say(f"  {program} pending{flags}")

@@ -1,11 +1,11 @@
 """The client's calls for our own screens. They are not public."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, Mapping
 from copy import copy
-from typing import Self
+from typing import Any, Self
 
 from interrupt_bridge.client import history, overview, requests
-from interrupt_bridge.client.grants import Grant, Keyring
+from interrupt_bridge.client.grants import Grant, Keyring, Token
 from interrupt_bridge.client.interrupts import Client
 from interrupt_contracts.updates import StatusUpdate
 
@@ -13,7 +13,29 @@ from interrupt_contracts.updates import StatusUpdate
 class Desk(Client):
     async def doubts(self) -> list[str]:
         """Why `pending()` may lack a prompt that waits."""
-        return [doubt for box in self._mailboxes.values() for doubt in await overview.doubts(box)]
+        counts, boxes = self._sees is requests.sees_all, self._mailboxes.values()
+        return [d for box in boxes for d in await overview.doubts(box, self._sees, counts=counts)]
+
+    async def runtimes(self) -> list[dict[str, Any]]:
+        """What each connector has declared, and whether it is connected."""
+        found = []
+        for stream, mailbox in self._mailboxes.items():
+            now = await mailbox.now()
+            for name, declared in sorted((await mailbox.connectors(quietly=True)).items()):
+                if self._sees(stream, name):
+                    up = declared.until > now
+                    about = declared.model_dump(exclude={"until", "identity", "confirms"})
+                    about |= {"connected": up, "answers": up and "answer" in declared.commands}
+                    found.append({"name": name, "stream": stream} | about)
+        return found
+
+    @property
+    def tokens(self) -> Mapping[str, Token]:
+        """By stream: the token that it acts for."""
+        return self._grant.tokens if self._grant else {}
+
+    def sees(self, stream: str, runtime: str) -> bool:
+        return stream in self._mailboxes and self._sees(stream, runtime)
 
     async def takes_answers(self, stream: str, runtime: str) -> bool:
         return await overview.takes_answers(self._mailboxes[stream], runtime)
@@ -47,7 +69,7 @@ class Desk(Client):
 
     def history_pages(
         self, query: history.Query, before: dict[str, str] | None = None
-    ) -> AsyncIterator[history.Page]:
+    ) -> AsyncGenerator[history.Page, None]:
         return history.pages(self._mailboxes.values(), self._sees, query, before)
 
     async def passes_messages(self, request_id: str, runtime: str | None) -> bool:

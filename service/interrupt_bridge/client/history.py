@@ -1,7 +1,7 @@
 """The records of several streams, filtered, in one order of time."""
 
 import heapq
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -27,7 +27,7 @@ class Query:
 
 async def pages(
     readers: Iterable[Reader], sees: Sees, query: Query, before: dict[str, str] | None = None
-) -> AsyncIterator[Page]:
+) -> AsyncGenerator[Page, None]:
     """`before` gives the id, for each stream, at which an earlier reading stopped."""
     sources = [_of_stream(r, sees, query, (before or {}).get(r.stream)) for r in readers]
     held = {s: first for s in sources if (first := await anext(s, Page()))}

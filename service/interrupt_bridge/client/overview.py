@@ -6,6 +6,7 @@ All of this works under the subscriber's ACL, and leaves out what that forbids.
 from contextlib import suppress
 from time import monotonic, time
 
+from interrupt_bridge.client.requests import Sees
 from interrupt_bridge.jobs import polls
 from interrupt_bridge.store.connection import RedisRefused
 from interrupt_bridge.store.mailbox import Mailbox
@@ -31,17 +32,22 @@ async def takes_answers(mailbox: Mailbox, runtime: str) -> bool:
     )
 
 
-async def doubts(mailbox: Mailbox) -> list[str]:
-    """Call it before reading the list, since it gives the worker a moment to catch up."""
-    found = await about_workers(mailbox)
+async def doubts(mailbox: Mailbox, sees: Sees, *, counts: bool) -> list[str]:
+    """Call it before reading the list, since it gives the worker a moment to catch up.
+
+    Without `counts`, it gives no figure that includes other runtimes' events.
+    """
+    found = await about_workers(mailbox, counts=counts)
     with suppress(RedisRefused):
         if dead := (await mailbox.status()).dead_letters:
             found.append(
-                f"{dead} event(s) of stream {mailbox.stream!r} could not be used, and a prompt may"
-                " be among them: see `dead-letters list`"
+                f"{dead if counts else 'some'} event(s) of stream {mailbox.stream!r} could not be"
+                " used, and a prompt may be among them: see `dead-letters list`"
             )
         now = await mailbox.now()
         for name, declared in sorted((await mailbox.connectors(quietly=True)).items()):
+            if not sees(mailbox.stream, name):
+                continue
             if declared.until > now:
                 found += [f"the connector of {name!r} {problem}" for problem in declared.problems]
             elif declared.until > now - RECENT_MS:
@@ -49,7 +55,7 @@ async def doubts(mailbox: Mailbox) -> list[str]:
     return found
 
 
-async def about_workers(mailbox: Mailbox) -> list[str]:
+async def about_workers(mailbox: Mailbox, *, counts: bool = True) -> list[str]:
     stream, call = f"stream {mailbox.stream!r}", mailbox.connection.call
     with suppress(RedisRefused):
         if not await call("EXISTS", mailbox.keys.input):
@@ -58,7 +64,7 @@ async def about_workers(mailbox: Mailbox) -> list[str]:
         if lag := await _left_unread(mailbox):
             moving = before != await call("HGET", mailbox.keys.meta, "cursor")
             why = "the worker is behind on" if moving else "no worker is reading"
-            return [f"{why} {stream}: {lag} event{'s' * (lag > 1)} unread"]
+            return [f"{why} {stream}" + f": {lag} event{'s' * (lag > 1)} unread" * counts]
     since = await clock(mailbox) - HEARTBEAT_MS
     alive = await call("ZRANGEBYSCORE", mailbox.keys.workers, since, "+inf", "LIMIT", 0, 1)
     return [] if alive else [f"no worker is reading {stream}"]

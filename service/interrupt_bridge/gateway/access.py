@@ -6,8 +6,9 @@ listed here, and it reaches Redis only through `client_of`, which is narrowed to
 
 import json
 from typing import Literal
+from urllib.parse import urlsplit
 
-from starlette.requests import HTTPConnection
+from starlette.requests import Request
 
 from interrupt_bridge.client.grants import Grant, Level
 from interrupt_bridge.client.tasks import TaskClient
@@ -16,9 +17,14 @@ Need = Level | Literal["nothing", "everything"]
 """`everything` is the right to read all runtimes of all streams."""
 
 CARD = "/.well-known/agent-card.json"
+COOKIE = "bridge_sign_in"
+INBOX, INBOX_API, INBOX_FILES = "/inbox", "/inbox/api/", "/inbox/static/"
 PATHS: dict[str, Need] = {
     **dict.fromkeys((CARD, "/hub" + CARD, "/healthz", "/readyz"), "nothing"),
+    **dict.fromkeys((INBOX, "/inbox/", "/inbox/sign-in", "/inbox/sign-out"), "nothing"),
     "/metrics": "everything",
+    "/inbox/api/answer": "answer",
+    "/inbox/api/cancel": "send",
 }
 METHODS: dict[Level, tuple[str, ...]] = {
     "read": (
@@ -42,14 +48,12 @@ _LEVEL_OF_METHOD = {method: level for level, methods in METHODS.items() for meth
 
 def of_path(path: str) -> Need:
     """What is needed before the body is read."""
-    return PATHS.get(path, "read")
+    return PATHS.get(path, "nothing" if path.startswith(INBOX_FILES) else "read")
 
 
 def of_request(verb: str, path: str, body: bytes) -> Need:
-    if path in PATHS:
-        return PATHS[path]
-    if verb in ("GET", "HEAD"):
-        return "read"
+    if path in PATHS or verb in ("GET", "HEAD"):
+        return of_path(path)
     try:
         return _LEVEL_OF_METHOD[json.loads(body)["method"]]
     except (ValueError, LookupError, TypeError, RecursionError):
@@ -62,6 +66,27 @@ def permits(grant: Grant, need: Need, streams: list[str]) -> bool:
     return need == "nothing" or grant.allows(need)
 
 
-def client_of(request: HTTPConnection) -> TaskClient:
+def takes_cookie(path: str) -> bool:
+    return path.startswith(INBOX_API)
+
+
+def is_from_another_site(request: Request, public_url: str | None) -> bool:
+    """Whether a page that is not ours has made a browser post to the inbox.
+
+    `SameSite` is not enough, since another port of this host counts as the same site.
+    """
+    if request.method in ("GET", "HEAD") or not request.scope["path"].startswith(INBOX):
+        return False
+    headers = request.headers
+    # A form cannot send this type, and a script needs a leave that we never give.
+    if not headers.get("content-type", "").startswith("application/json"):
+        return True
+    if "sec-fetch-site" in headers:
+        return headers["sec-fetch-site"] != "same-origin"
+    ours = headers.get("host"), urlsplit(public_url or "").netloc or None
+    return "origin" in headers and headers["origin"].partition("://")[2] not in ours
+
+
+def client_of(request: Request) -> TaskClient:
     client: TaskClient = request.scope["bridge.client"]
     return client

@@ -11,16 +11,25 @@ from interrupt_bridge.client.tasks import TaskClient
 from interrupt_bridge.gateway.a2a.routes import Endpoints
 from interrupt_bridge.gateway.fanout import Fanout
 from interrupt_bridge.gateway.guard import Guard
+from interrupt_bridge.gateway.inbox import routes as inbox
 from interrupt_bridge.settings import GatewayOptions
 
 
 def routes(
-    fanout: Fanout, options: GatewayOptions, runtime: str | None, health: Sequence[Route]
+    fanout: Fanout,
+    keyring: Keyring,
+    options: GatewayOptions,
+    runtime: str | None,
+    health: Sequence[Route],
 ) -> list[Route]:
-    return [*health, *Endpoints(fanout, options, runtime).routes()]
+    return [*health, *inbox.routes(fanout, keyring), *Endpoints(fanout, options, runtime).routes()]
 
 
 def guarded(
-    served: list[Route], client: TaskClient, keyring: Keyring, registry: CollectorRegistry
+    served: list[Route],
+    client: TaskClient,
+    keyring: Keyring,
+    options: GatewayOptions,
+    registry: CollectorRegistry,
 ) -> Guard:
-    return Guard(Starlette(routes=served), client, keyring, registry)
+    return Guard(Starlette(routes=served), client, keyring, registry, options.public_url)

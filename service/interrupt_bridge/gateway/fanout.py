@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 MAX_BEHIND_BYTES = 8 * 1024 * 1024
 CHECK_SECONDS = 2
+PROMPTS = ""
+"""In place of a task's id: the asked and resolved updates of all tasks."""
 
 
 class StreamBroken(BridgeError):
@@ -52,6 +54,14 @@ class Listener:
     async def next_after(self, snapshot: Snapshot) -> dict[str, Any]:
         """The next log entry that is newer than the snapshot."""
         while True:
+            (update,) = (entry := await self.next()).values()
+            logged = update["metadata"]["bridge"]
+            # Another Redis stream may have a task with the same id.
+            if logged["stream"] == snapshot.stream and not snapshot.includes(logged["offset"]):
+                return entry
+
+    async def next(self) -> dict[str, Any]:
+        while True:
             if self._broken:
                 raise StreamBroken(f"{self._broken}: subscribe to the task again")
             if not self._entries:
@@ -61,11 +71,7 @@ class Listener:
             raw = self._entries.popleft()
             self._bytes -= len(raw)
             entry: dict[str, Any] = msgspec.json.decode(raw)
-            (update,) = entry.values()
-            logged = update["metadata"]["bridge"]
-            # Another Redis stream may have a task with the same id.
-            if logged["stream"] == snapshot.stream and not snapshot.includes(logged["offset"]):
-                return entry
+            return entry
 
 
 class _Addressed(msgspec.Struct):
@@ -119,6 +125,8 @@ class Fanout:
                         entry = decode(raw)
                         if update := entry.statusUpdate or entry.artifactUpdate:
                             self._dispatch(update.taskId, raw)
+                        if entry.statusUpdate and b'"interrupt":{' in raw:
+                            self._dispatch(PROMPTS, raw)
             except BridgeError as error:
                 log.error("lost its place in the log", extra={"cause": str(error)})
                 self._following.clear()

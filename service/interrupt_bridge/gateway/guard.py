@@ -24,7 +24,6 @@ BODY_SECONDS = 30
 RECHECK_SECONDS = 1.5
 """How often an open request's token is looked up again, and how long Redis gets for that."""
 LOG_SECONDS = 10
-COOKIE = "bridge_sign_in"
 
 
 @dataclass(frozen=True)
@@ -42,8 +41,14 @@ class Refusal(Exception):
 
 class Guard:
     def __init__(
-        self, app: ASGIApp, client: TaskClient, keyring: Keyring, registry: CollectorRegistry
+        self,
+        app: ASGIApp,
+        client: TaskClient,
+        keyring: Keyring,
+        registry: CollectorRegistry,
+        public_url: str | None,
     ) -> None:
+        self._public_url = public_url
         self._app = app
         self._client = client
         self._keyring = keyring
@@ -74,6 +79,8 @@ class Guard:
         async def sending(message: Message) -> None:
             nonlocal started
             started = True
+            if message.get("status") == 401:  # A sign-in with a wrong token.
+                self._note(request, 401)
             await send(message)
 
         limit = asyncio.timeout(None)
@@ -122,7 +129,11 @@ class Guard:
 
     def _credential(self, request: Request) -> Credential | None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        return Credential(token.strip(), is_cookie=False) if scheme.lower() == "bearer" else None
+        if scheme.lower() == "bearer":
+            return Credential(token.strip(), is_cookie=False)
+        if access.takes_cookie(request.scope["path"]) and access.COOKIE in request.cookies:
+            return Credential(request.cookies[access.COOKIE], is_cookie=True)
+        return None
 
     async def _grant(self, credential: Credential) -> Grant | None:
         look_up = self._keyring.of_cookie if credential.is_cookie else self._keyring.of_token
@@ -140,6 +151,8 @@ class Guard:
             grant = None
         if grant is None and access.of_path(path) != "nothing":
             raise Refusal(401, "A bearer token is required")
+        if access.is_from_another_site(request, self._public_url):
+            raise Refusal(403, "Only the inbox itself may post here")
         body = await _body(request)
         need = access.of_request(request.method, path, body)
         if grant and not access.permits(grant, need, self._keyring.streams):
@@ -151,7 +164,7 @@ class Guard:
         self._refused.labels(status).inc()
         if (
             status == 401
-            and "authorization" in request.headers
+            and ("authorization" in request.headers or request.method == "POST")
             and monotonic() > self._logged + LOG_SECONDS
         ):
             self._logged = monotonic()

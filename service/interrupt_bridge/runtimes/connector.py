@@ -192,6 +192,10 @@ class RuntimeConnector:
                     self._redeclare(appender.lease),
                     *([reconciler.run()] if reconciler else []),
                 )
+        except asyncio.CancelledError:
+            if isinstance(reconciler, HeldReconciler):
+                await reconciler.end_all()
+            raise
         except (RuntimeFailure, Overflow) as error:
             self._enter(State.DISCONNECTED, str(error))
             await appender.flush()
@@ -199,8 +203,9 @@ class RuntimeConnector:
         finally:
             self._appender = None
             # A declaration that stays behind tells the worker to end what is still open.
-            done = isinstance(reconciler, HeldReconciler) and reconciler.left_nothing_open
-            await appender.release(forget=done and appender.idle)
+            held = reconciler if isinstance(reconciler, HeldReconciler) else None
+            done = held and (held.ended or (held.left_nothing_open and appender.idle))
+            await appender.release(forget=bool(done))
 
     async def _listen(
         self, events: AsyncIterator[NewEvent], appender: Appender, reconciler: object

@@ -37,6 +37,8 @@ class HeldReconciler:
         self._mailbox = appender.mailbox
         self._name = appender.runtime
         self._starting = starting
+        self.ended = False
+        """`end_all` has removed the declaration."""
         self._covered = -1
         self._unseen: Counter[str] = Counter()
         self._timed: set[str] = set()
@@ -60,6 +62,18 @@ class HeldReconciler:
                 if self._held.waiting:
                     await self._compare()
             await asyncio.sleep(RENEW_SECONDS)
+
+    async def end_all(self) -> None:
+        """The process is stopping. Without this, its prompts would stay on screen for a while."""
+        if self._held.turns and self._covered >= 0:
+            with suppress(RedisUnavailable, TimeoutError):
+                async with asyncio.timeout(0.5):
+                    turns, name = self._held.turns.values(), self._name
+                    lost = [build.task_lost(t.session_id, t.task_id).fields(name) for t in turns]
+                    await self._mailbox.drop_connector(
+                        name, self._appender.lease.holder.owner, None, lost
+                    )
+                    self.ended = True
 
     async def _end_strays(self) -> None:
         """Fail the open tasks that no turn here stands for: their process is gone."""

@@ -1,0 +1,1 @@
+"""The inbox: a page in `page/`, and the routes that it calls."""
