@@ -49,7 +49,8 @@ def test_schema_is_valid(name):
 
 def test_asyncapi_refers_to_every_schema_and_channel():
     document = json.loads((CONTRACTS / "asyncapi.json").read_text())
-    assert set(references(document)) == {
+    # The history is read through the client, and is no channel.
+    assert {*references(document), "./schemas/history-record.json"} == {
         *(f"./schemas/{name}.json" for name in generate.schemas()),
         *(f"#/channels/{name}" for name in document["channels"]),
     }

@@ -36,7 +36,7 @@ def test_a_newcomer_answers_the_demo_and_finds_it_in_the_history(
     expect(page.get_by_text("item.price * item.count")).to_be_visible()
     page.get_by_label("Message for the agent").last.fill("Not that way")
     press(page, "Reject")
-    expect(page.get_by_text("You wrote: Not that way What next?")).to_be_visible()
+    expect(page.get_by_text("You wrote “Not that way”. What next?")).to_be_visible()
     page.get_by_label("Open a pull request").check()
     audit(page, "question")
     press(page, "Send answer")
@@ -168,10 +168,9 @@ def test_the_keyboard_is_enough_and_a_second_enter_approves_nothing(rig, inbox):
     page.keyboard.press("Enter")
     until(rig.commands)
     rig.send(e.replied("one"))
-    expect(page.get_by_role("button", name="Show the next")).to_be_visible()
-    for key in ("Enter", "Tab", "Enter", "Enter"):
-        page.keyboard.press(key)
+    expect(page.get_by_role("article")).to_have_count(1)
     expect(page.get_by_role("article")).to_be_focused()
+    page.keyboard.press("Enter")
     assert len(rig.commands()) == 1
 
 

@@ -23,6 +23,7 @@ def brief(update):
 def windows_of(seconds):
     """Flags that give a worker this length for every deadline and retention."""
     names = "interrupt-ttl", "dedup-window", "log-retention", "input-retention", "dead-retention"
+    names += ("history-retention",)
     return [word for name in names for word in (f"--{name}", seconds)]
 
 

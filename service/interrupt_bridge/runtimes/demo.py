@@ -113,4 +113,4 @@ async def end_tasks_of(mailbox: Mailbox, earlier: dict[str, Connector]) -> None:
 
 
 def _heard(decision: Decision) -> str:
-    return f" You wrote: {decision.message}" if decision.message else ""
+    return f" You wrote “{decision.message}”." if decision.message else ""

@@ -107,6 +107,7 @@ export class Card {
     setText(this.error, "");
     try {
       await post("api/answer", { request_id, runtime, stream, ...said });
+      this.answered = true;
       this.onanswered?.(said);
     } catch (failure) {
       this.failure = answerError(failure);

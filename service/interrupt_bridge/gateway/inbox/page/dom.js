@@ -76,6 +76,11 @@ export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
+/** For a screen reader. */
+export function announce(text) {
+  byId("announcer").replaceChildren(el("span", spelled(text)));
+}
+
 /** Keeps the choice, and leaves the list alone unless it has changed. */
 export function offerRuntimes(select, names) {
   const all = [...new Set([...names, select.value])].filter(Boolean).sort();

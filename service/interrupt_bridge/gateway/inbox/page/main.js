@@ -3,12 +3,12 @@
 import * as agents from "./agents.js";
 import * as alerts from "./alerts.js";
 import { get, post } from "./api.js";
-import { byId, el, setText, spelled } from "./dom.js";
+import { announce, byId, el, setText, spelled } from "./dom.js";
 import * as records from "./history.js";
 import * as live from "./live.js";
 import { session } from "./session.js";
 import * as waiting from "./waiting.js";
-import { sentence, summary } from "./words.js";
+import { sentence } from "./words.js";
 
 const VIEWS = ["waiting", "history", "agents"];
 const MOST_DOUBTS = 2;
@@ -36,10 +36,7 @@ const handlers = {
       waiting.resolve(prompt);
       alerts.withdraw(waiting.keyOf(prompt));
     } else if (waiting.add(prompt)) {
-      setText(
-        byId("announcer"),
-        spelled(`New prompt from ${prompt.runtime}: ${summary(prompt.details)}`),
-      );
+      announce(`A new prompt from ${prompt.runtime} waits at the end of the list.`);
       alerts.raise(prompt, waiting.keyOf(prompt));
     }
     renderSoon();

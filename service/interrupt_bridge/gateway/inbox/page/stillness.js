@@ -18,11 +18,15 @@ function notePointer(event) {
   mouse = event.pointerType === "mouse" ? { x: event.clientX, y: event.clientY } : undefined;
 }
 
+export const hasMouse = () => Boolean(mouse);
+
 /** Cards have just moved, so a press was meant for something else. */
 export const isSettling = () => performance.now() - movedAt < SETTLE_MS;
 
 export function closeGaps(list, { asked = false } = {}) {
   for (const gap of [...list.querySelectorAll(":scope > .gap")].reverse()) {
+    // A page that became shorter than where it is scrolled to would move every card.
+    document.body.style.minHeight = `${scrollY + innerHeight}px`;
     const next = gap.nextElementSibling;
     const box = gap.getBoundingClientRect();
     const focused = gap.contains(document.activeElement);
@@ -44,6 +48,7 @@ export function closeGaps(list, { asked = false } = {}) {
         preventScroll: true,
       });
   }
+  if (!list.childElementCount) document.body.style.minHeight = "";
 }
 
 function mouseIsAway(list) {

@@ -20,7 +20,8 @@ export function origin({ runtime, subagent, details }) {
 
 export function subject(details) {
   const { command, patterns = [], files = [] } = details;
-  const others = patterns.length === 1 && patterns[0] === command ? [] : patterns;
+  const repeats = (pattern) => files.some(({ path }) => `/${path}`.endsWith(`/${pattern}`));
+  const others = patterns.filter((pattern) => pattern !== command && !repeats(pattern));
   // With no command, file or argument, the patterns are what is asked for.
   const alone = command === undefined && !files.length && others.length === 1 && others[0] !== "*";
   const main = alone ? others[0] : command;

@@ -2,10 +2,20 @@
 
 import { get } from "./api.js";
 import { Card } from "./card.js";
-import { button, byId, el, offerRuntimes, plural, setText, spelled, visible } from "./dom.js";
+import {
+  announce,
+  button,
+  byId,
+  el,
+  offerRuntimes,
+  plural,
+  setText,
+  spelled,
+  visible,
+} from "./dom.js";
 import { session } from "./session.js";
-import { closeGaps } from "./stillness.js";
-import { outcome, sentence, summary } from "./words.js";
+import { closeGaps, hasMouse } from "./stillness.js";
+import { outcome, sentence } from "./words.js";
 
 const AT_ONCE = 25;
 const OUTCOME_MS = 4000;
@@ -32,26 +42,26 @@ export function add(prompt) {
   return true;
 }
 
-export function resolve(ending, { own = false } = {}) {
+export function resolve(ending) {
   const card = waiting.get(keyOf(ending))?.card;
   waiting.delete(keyOf(ending));
   if (!card?.element.isConnected) return;
   const { element } = card;
   const focused = element.contains(document.activeElement);
-  const words = el("p", visible(outcome(ending)));
+  const words = el("p", { role: "status" }, visible(outcome(ending)));
   const cover = el("div.outcome", words);
   element.style.height = `${element.getBoundingClientRect().height}px`;
   for (const child of element.children) child.inert = true;
   element.append(cover);
   if (focused) element.focus({ preventScroll: true });
-  setText(byId("announcer"), spelled(`${summary(card.prompt.details)}. ${outcome(ending)}.`));
+  announce(`A prompt from ${ending.runtime} has ended.`);
   // Whoever was answering must learn if their answer was not the one.
   card.onfailed = () => {
     cover.append(el("p.error", { role: "alert" }, card.failure));
     clearTimeout(timer);
     timer = setTimeout(leave, 3 * OUTCOME_MS);
   };
-  let timer = setTimeout(leave, own || card.sending ? OWN_OUTCOME_MS : OUTCOME_MS);
+  let timer = setTimeout(leave, card.answered || card.sending ? OWN_OUTCOME_MS : OUTCOME_MS);
 
   function leave() {
     if (card.sending) {
@@ -64,7 +74,8 @@ export function resolve(ending, { own = false } = {}) {
       button("button", "Show the next", () => closeGaps(list, { asked: true })),
     );
     element.replaceChildren(cover);
-    closeGaps(list);
+    // A finger has lifted by now, and its owner expects the next card. A mouse is still there.
+    closeGaps(list, { asked: card.answered && !hasMouse() });
     render();
   }
 }
@@ -115,7 +126,7 @@ function newCard(prompt) {
   // The stream usually tells first. If it is down, the answer's own result does.
   card.onanswered = ({ reply }) =>
     setTimeout(() => {
-      resolve({ ...prompt, resolution: "replied", reply }, { own: true });
+      resolve({ ...prompt, resolution: "replied", reply });
       render();
     }, 500);
   return card;
