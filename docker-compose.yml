@@ -1,6 +1,6 @@
 # echo "REDIS_PASSWORD=$(openssl rand -hex 24)" >> .env
 # docker compose up --build --wait --scale worker=2
-# Add --profile opencode or --profile gateway, before `up`, for those services.
+# Add --profile opencode, gateway or notify, before `up`, for those services.
 name: interrupt-bridge
 
 x-bridge: &bridge
@@ -90,8 +90,26 @@ services:
       BRIDGE_RUNTIME:
       BRIDGE_DIRECTORY:
       BRIDGE_PUBLIC_URL:
+      BRIDGE_PUSH_ALLOW:
     ports:
       - 127.0.0.1:${GATEWAY_PORT:-8000}:8000
+
+  notify:
+    <<: *bridge
+    profiles: [notify]
+    command: [notify]
+    environment:
+      BRIDGE_REDIS_URL: *redis-url
+      BRIDGE_HTTP_PORT: 8083
+      BRIDGE_STREAM:
+      BRIDGE_PUBLIC_URL:
+      BRIDGE_NOTIFY_URL:
+      BRIDGE_NOTIFY_AFTER:
+      BRIDGE_REMIND_EVERY:
+      BRIDGE_NOTIFY_PRIVATE:
+      BRIDGE_NOTIFY_RUNTIME:
+      BRIDGE_WEBHOOK_URL:
+      BRIDGE_WEBHOOK_SECRET:
 
 volumes:
   redis-data:

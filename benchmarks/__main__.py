@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import gateway, history, inbox, limits, proxy, speed
+from benchmarks import gateway, history, inbox, limits, notify, proxy, speed
 from benchmarks.harness import Bench, report
 from tests.support.redis_server import RedisServer
 
@@ -25,6 +25,7 @@ SCENARIOS = {
         proxy.proxy,
         history.history,
         inbox.inbox,
+        notify.webhook,
     )
 }
 

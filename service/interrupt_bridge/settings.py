@@ -31,6 +31,14 @@ def _state_home() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state") / "interrupt-bridge"
 
 
+def _zero_or_duration(given: str | float) -> float:
+    return (
+        0
+        if re.fullmatch(r"off|never|0+(\.0*)?\s*[a-z]*", str(given).strip().lower())
+        else parse_duration(given)
+    )
+
+
 def split_commas(value: object) -> object:
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
@@ -168,7 +176,40 @@ class AcpSettings(AcpOptions, ProxySettings, ServiceSettings):
     http_port: Port = Field(8082, description=HTTP_PORT)
 
 
-class GatewayOptions(Settings):
+class PublicAddress(Settings):
+    public_url: str | None = Field(
+        None,
+        pattern=r"^https?://[^/@\s]+(/\S*)?$",
+        description="Where people reach the gateway. It goes into cards and notifications' links.",
+    )
+
+
+class NotifyOptions(PublicAddress):
+    notify_url: Names = Field([], description="An Apprise URL, such as ntfys://ntfy.sh/TOPIC.")
+    notify_after: Annotated[float, BeforeValidator(_zero_or_duration)] = Field(
+        10, description="Announce only a prompt that has waited this long."
+    )
+    remind_every: Annotated[float, BeforeValidator(_zero_or_duration)] = Field(
+        0, description="Remind of what still waits this often."
+    )
+    notify_private: bool = Field(False, description="Say that an agent waits, and not for what.")
+    webhook_url: Names = Field([], description="Gets every status update, signed.")
+    webhook_secret: SecretStr | None = Field(
+        None, description="whsec_ and base64. Prefer the variable."
+    )
+    notify_runtime: Names = Field(
+        [], description="Notify only of runtimes that match, as in 'ada-*'."
+    )
+
+    _split_urls = field_validator("notify_url", "webhook_url", mode="before")(split_lines)
+    _split_globs = field_validator("notify_runtime", mode="before")(split_commas)
+
+
+class NotifySettings(NotifyOptions, ServiceSettings):
+    http_port: Port = Field(8083, description=HTTP_PORT)
+
+
+class GatewayOptions(PublicAddress):
     gateway_token: SecretStr | None = Field(
         None, description="A bearer token that may do everything. Prefer the variable."
     )
@@ -177,12 +218,11 @@ class GatewayOptions(Settings):
         description="A directory on the runtime's host in which clients may work. The first is"
         " the default. Without any, only the runtime's own is allowed.",
     )
-    public_url: str | None = Field(
-        None,
-        pattern=r"^https?://[^/@\s]+(/\S*)?$",
-        description="The gateway's URL in its cards. Default: the one that they were fetched by.",
+    push_allow: Names = Field(
+        [], description="Turns A2A push on, for URLs with this scheme, host, port and path prefix."
     )
 
+    _split_prefixes = field_validator("push_allow", mode="before")(split_lines)
     _split_directories = field_validator("directory", mode="before")(split_commas)
 
     @field_validator("directory")
@@ -207,7 +247,7 @@ class GatewaySettings(GatewayOptions, ServiceSettings):
     )
 
 
-class UpSettings(GatewayOptions, AcpOptions, ConnectorSettings, WorkerSettings):
+class UpSettings(GatewayOptions, NotifyOptions, AcpOptions, ConnectorSettings, WorkerSettings):
     gateway_port: Port = Field(8000, description="The port of the A2A gateway, if installed.")
     opencode: Names = Field([], description=f"[NAME=]URL. {OPENCODE_URL}")
     acp: Names = Field([], description="[NAME=]COMMAND, in quotes. An ACP agent to run.")

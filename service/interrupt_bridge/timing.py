@@ -14,5 +14,7 @@ SWEEP_SECONDS = _seconds("SWEEP", 1)
 """Between two sweeps of a stream."""
 LEASE_SECONDS = _seconds("LEASE", 5)
 """How long a connector keeps its runtime's name without a sign of life."""
+SEND_SECONDS = _seconds("SEND", 15)
+"""How long a target gets to take a notification."""
 LOST_SECONDS = _seconds("LOST", 15)
 """How long after its lease a connector that holds its prompts counts as dead."""

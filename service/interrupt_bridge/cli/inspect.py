@@ -16,6 +16,7 @@ from interrupt_bridge.cli.output import (
 )
 from interrupt_bridge.client.desk import Desk
 from interrupt_bridge.settings import RedisSettings
+from interrupt_bridge.store.cursors import Cursors
 from interrupt_bridge.store.mailbox import Mailbox
 from interrupt_contracts.updates import LogEntry
 
@@ -56,14 +57,18 @@ def say_none_waits(doubted: bool) -> None:
 @with_settings(RedisSettings)
 @json_option
 async def status(given: RedisSettings, as_json: bool) -> None:
-    """Show each stream's lag, prompts, workers and runtimes."""
+    """Show each stream's lag, prompts, workers, runtimes and notifications."""
     async with connected(given.redis()) as connection:
         mailboxes = [Mailbox(connection, stream) for stream in given.stream]
         streams = [await mailbox.status() for mailbox in mailboxes]
         runtimes = {mailbox.stream: await _runtimes(mailbox) for mailbox in mailboxes}
+        targets = {name: await _targets(Cursors(connection, name)) for name in given.stream}
     if as_json:
         for stream in streams:
-            print_json(asdict(stream) | {"runtimes": runtimes[stream.stream]})
+            print_json(
+                asdict(stream)
+                | {"runtimes": runtimes[stream.stream], "targets": targets[stream.stream]}
+            )
         return
     print_table(
         ("STREAM", "LAG", "PENDING", "OLDEST", "TASKS", "DEAD", "LOST", "WORKERS"),
@@ -80,6 +85,23 @@ async def status(given: RedisSettings, as_json: bool) -> None:
         _print_runtimes(
             [(stream, *each) for stream, named in runtimes.items() for each in named.items()]
         )
+    if rows := [
+        (name, stream, *each.values())
+        for stream, named in targets.items()
+        for name, each in named.items()
+    ]:
+        say()
+        header = "TARGET", "STREAM", "NOTIFIER", "LAG", "GAPS", "PROBLEM"
+        print_table(header, ([("" if cell is None else cell) for cell in row] for row in rows))
+
+
+async def _targets(cursors: Cursors) -> dict[str, dict[str, Any]]:
+    now, last = await cursors.now(), await cursors.last_offset()
+    return {
+        name: {"notifier": place.owner if place.until > now else "offline", "lag": place.lag(last)}
+        | {"gaps": place.gaps, "problem": place.problem}
+        for name, place in sorted((await cursors.places()).items())
+    }
 
 
 def _print_runtimes(runtimes: list[tuple[str, str, dict[str, Any]]]) -> None:

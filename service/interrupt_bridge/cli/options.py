@@ -57,7 +57,7 @@ def _option(name: str, field: FieldInfo) -> Callable[[Any], Any]:
     timed = kind is float or Seconds in get_args(kind)
     if timed:
         notes.append("seconds, or as in 90s, 15m, 12h, 30d")
-        default = default and format_duration(default)
+        default = format_duration(default) if default else "off"
     if isinstance(default, ByteSize):
         default = default.human_readable().replace(".0", "")
     if default is not None and not field.is_required() and not field.default_factory:

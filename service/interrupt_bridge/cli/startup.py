@@ -12,6 +12,7 @@ from pathlib import Path
 from secrets import token_urlsafe
 from typing import Any, TypeVar
 
+import httpx
 from starlette.applications import Starlette
 
 from interrupt_bridge import health, logs
@@ -21,6 +22,13 @@ from interrupt_bridge.client.tasks import TaskClient
 from interrupt_bridge.errors import SettingError
 from interrupt_bridge.jobs import run_together, until_signalled
 from interrupt_bridge.local_redis import private_file, private_redis
+from interrupt_bridge.notify import posting
+from interrupt_bridge.notify.allowed_urls import AllowedUrls
+from interrupt_bridge.notify.metrics import NotifyMetrics
+from interrupt_bridge.notify.notifier import Notifier, targets_of
+from interrupt_bridge.notify.people import Person
+from interrupt_bridge.notify.push import PushSender
+from interrupt_bridge.notify.webhooks import Webhook
 from interrupt_bridge.runtimes import children, demo
 from interrupt_bridge.runtimes.acp.runtime import AcpAgent
 from interrupt_bridge.runtimes.base import Runtime
@@ -35,6 +43,7 @@ from interrupt_bridge.settings import (
     ConnectorSettings,
     GatewayOptions,
     GatewaySettings,
+    NotifySettings,
     OpenCodeSettings,
     ServiceSettings,
     UpSettings,
@@ -97,6 +106,25 @@ class Process:
         guard = app.guarded(routes, client, keyring, given, self.registry)
         self.jobs += guard.run, partial(health.serve_http, guard, listener)
 
+    def add_push(self, connection: Connection, given: GatewayOptions, streams: list[str]) -> None:
+        if given.push_allow:
+            allowed, metrics = AllowedUrls(given.push_allow), self._notify_metrics
+            self.components.append(PushSender(connection, streams, allowed, self.http, metrics))
+
+    def add_notifier(
+        self, connection: Connection, streams: list[str], targets: list[Person | Webhook]
+    ) -> None:
+        self.components.append(Notifier(connection, streams, targets, self._notify_metrics))
+
+    @cached_property
+    def http(self) -> httpx.AsyncClient:
+        self.stack.push_async_callback((client := posting.new_client()).aclose)
+        return client
+
+    @cached_property
+    def _notify_metrics(self) -> NotifyMetrics:
+        return NotifyMetrics(self.registry)
+
     def add_opencode(self, mailbox: Mailbox, name: str, given: ConnectorSettings, url: str) -> None:
         api = Api(url, given.heartbeat_timeout)
         self.stack.push_async_callback(api.close)
@@ -157,6 +185,12 @@ async def acp(process: Process, given: AcpSettings, command: Sequence[str]) -> N
     process.serve_health(process.listen(given))
 
 
+async def notify(process: Process, given: NotifySettings) -> None:
+    targets = targets_of(given, given.public_url, process.http)
+    process.add_notifier(await process.connect(given.redis()), given.stream, targets)
+    process.serve_health(process.listen(given))
+
+
 async def gateway(process: Process, given: GatewaySettings) -> None:
     if not find_spec("a2a"):
         raise SettingError("the gateway is not installed: install this package's extra `gateway`")
@@ -169,6 +203,7 @@ async def gateway(process: Process, given: GatewaySettings) -> None:
             "set BRIDGE_GATEWAY_TOKEN, or run `tokens add`: whoever can answer a prompt can run"
             " commands"
         )
+    process.add_push(await process.connect(given.redis()), given, given.stream)
     process.add_gateway(client, given, given.runtime, token, process.listen(given))
 
 
@@ -197,8 +232,10 @@ async def up(process: Process, given: UpSettings, sample: bool, with_demo: bool)
     )
     process.serve_health(listener := process.listen(given))
     places = {"Health": f"{health.url_of(listener)}/readyz"}
+    address = given.public_url
     if find_spec("a2a"):
         listener = process.listen(given, "gateway_port")
+        address = (address or health.url_of(listener)).rstrip("/")
         places["A2A"] = f"{health.url_of(listener)}/.well-known/agent-card.json"
         if given.gateway_token:
             token = given.gateway_token.get_secret_value()
@@ -206,11 +243,15 @@ async def up(process: Process, given: UpSettings, sample: bool, with_demo: bool)
             token = places["Token"] = _kept_token(given.state_dir)
         # A token that was given is not ours to print.
         sign_in = "" if given.gateway_token else f"#token={token}"
-        places["Inbox"] = (
-            f"{(given.public_url or health.url_of(listener)).rstrip('/')}/inbox{sign_in}"
-        )
+        places["Inbox"] = f"{address}/inbox{sign_in}"
         runtime = wanted[0].name if wanted else None
+        process.add_push(connection, given, given.stream)
         process.add_gateway(client, given, runtime, token, listener)
+    if given.notify_url or given.webhook_url:
+        process.add_notifier(
+            connection, given.stream, targets := targets_of(given, address, process.http)
+        )
+        places["Notify"] = ", ".join(target.name for target in targets)
     welcome.explain(given, connection.address, places, wanted, with_demo)
     after = await client.offsets()
     if sample:

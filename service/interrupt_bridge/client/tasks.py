@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from interrupt_bridge.client import snapshots
 from interrupt_bridge.client.desk import Desk
 from interrupt_bridge.client.following import follow
+from interrupt_bridge.client.pushes import TaskPushes
 from interrupt_bridge.client.requests import Sees, sees_all
 from interrupt_bridge.client.snapshots import Snapshot
 from interrupt_bridge.errors import AmbiguousId, RuntimeOffline
@@ -16,6 +17,7 @@ from interrupt_bridge.lifecycle import records
 from interrupt_bridge.lifecycle.records import Latest, Session, Submission, Task
 from interrupt_bridge.lifecycle.states import TaskState
 from interrupt_bridge.store.mailbox import Mailbox
+from interrupt_bridge.store.pushes import Pushes
 from interrupt_contracts.commands import Cancel, Connector, Prompt
 
 CANCEL_SECONDS = 15
@@ -125,6 +127,10 @@ class TaskClient(Desk):
         page = [await snapshots.read(box, place[1], output=output) for place, box in found[:count]]
         following = found[count - 1][0] if len(found) > count else None
         return [snapshot for snapshot in page if snapshot], following, total
+
+    def pushes(self, snapshot: Snapshot) -> TaskPushes:
+        store = Pushes(self._connection, snapshot.stream)
+        return TaskPushes(store, snapshot.task.id, self.tokens.get(snapshot.stream))
 
     def sees_runtime(self, name: str) -> bool:
         return any(self._sees(stream, name) for stream in self._mailboxes)

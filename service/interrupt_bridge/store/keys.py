@@ -31,6 +31,8 @@ class Keys:
         self.history = start + "history"
         self.answers = start + "answers"
         self.tokens = start + "tokens"
+        self.cursors = start + "cursors"
+        self.pushes = start + "pushes"
         self.meta = start + "meta"
         self.state = start + "state"
         self.pending = start + "pending"
@@ -56,6 +58,12 @@ class Keys:
 
     def context(self, runtime: str, context_id: str) -> str:
         return f"{self.prefix}context:{runtime}{SEPARATOR}{context_id}"
+
+    def push(self, name: str) -> str:
+        return f"{self.prefix}push:{name}"
+
+    def pushes_of(self, task_id: str) -> str:
+        return f"{self.prefix}pushes:{task_id}"
 
     def sign_in(self, digest: str) -> str:
         return f"{self.prefix}sign-in:{digest}"

@@ -14,13 +14,15 @@ from a2a.utils import task as paging
 
 from interrupt_bridge import errors
 from interrupt_bridge.client.grants import Forbidden
+from interrupt_bridge.client.pushes import TaskPushes
 from interrupt_bridge.client.snapshots import Snapshot
 from interrupt_bridge.client.tasks import Place, TaskClient
-from interrupt_bridge.gateway.a2a import convert
-from interrupt_bridge.gateway.a2a.messages import MessageRouter
+from interrupt_bridge.gateway.a2a import convert, push_configs
+from interrupt_bridge.gateway.a2a.messages import MessageRouter, Received
 from interrupt_bridge.gateway.fanout import Fanout
 from interrupt_bridge.lifecycle import wire
 from interrupt_bridge.lifecycle.records import Task
+from interrupt_bridge.notify.allowed_urls import AllowedUrls
 from interrupt_contracts.updates import TERMINAL_STATES
 
 PAGE_SIZE = 50
@@ -46,20 +48,26 @@ class Handler(RequestHandler):
     """With `hub`, streams say WORKING while a prompt waits: the hub hangs up at INPUT_REQUIRED."""
 
     def __init__(
-        self, client: TaskClient, fanout: Fanout, router: MessageRouter, *, hub: bool
+        self,
+        client: TaskClient,
+        fanout: Fanout,
+        router: MessageRouter,
+        push_allowed: AllowedUrls | None,
+        *,
+        hub: bool,
     ) -> None:
         self._client = client
         self._fanout = fanout
         self._router = router
+        self._push_allowed = push_allowed
         self._hub = hub
 
     @validate_request_params
     async def on_message_send(
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> types.Task:
-        _check_configuration(params.configuration)
         with _as_a2a_errors():
-            received = await self._router.receive(params, hub=self._hub)
+            received = await self._receive(params)
             if not received.was_waiting and not params.configuration.return_immediately:
                 async with aclosing(self._follow(received.task_id, hub=False)) as events:
                     async for event in events:
@@ -72,9 +80,8 @@ class Handler(RequestHandler):
     async def on_message_send_stream(
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event]:
-        _check_configuration(params.configuration)
         with _as_a2a_errors():
-            received = await self._router.receive(params, hub=self._hub)
+            received = await self._receive(params)
             if unclear := received.unclear:
                 yield convert.explanation(unclear) if self._hub else convert.task(unclear)
                 return
@@ -137,16 +144,57 @@ class Handler(RequestHandler):
                 raise a2a.InternalError("the cancel is queued but not confirmed; is a worker up?")
             return convert.task(snapshot)
 
-    async def _no_push(self, params: Any, context: ServerCallContext) -> NoReturn:
-        raise a2a.PushNotificationNotSupportedError
+    async def on_create_task_push_notification_config(
+        self, params: types.TaskPushNotificationConfig, context: ServerCallContext
+    ) -> types.TaskPushNotificationConfig:
+        with _as_a2a_errors():
+            pushes = await self._pushes(params.task_id)
+            await pushes.put(push := push_configs.checked(params, self._push_allowed))
+        return push_configs.shown(push)
 
-    on_create_task_push_notification_config = _no_push
-    on_get_task_push_notification_config = _no_push
-    on_list_task_push_notification_configs = _no_push
-    on_delete_task_push_notification_config = _no_push
+    async def on_get_task_push_notification_config(
+        self, params: types.GetTaskPushNotificationConfigRequest, context: ServerCallContext
+    ) -> types.TaskPushNotificationConfig:
+        with _as_a2a_errors():
+            for push in await (await self._pushes(params.task_id)).all():
+                if push.id == params.id:
+                    return push_configs.shown(push)
+        raise a2a.TaskNotFoundError("the task has no such push configuration")
+
+    async def on_list_task_push_notification_configs(
+        self, params: types.ListTaskPushNotificationConfigsRequest, context: ServerCallContext
+    ) -> types.ListTaskPushNotificationConfigsResponse:
+        with _as_a2a_errors():
+            found = await (await self._pushes(params.task_id)).all()
+        return types.ListTaskPushNotificationConfigsResponse(configs=map(push_configs.shown, found))
+
+    async def on_delete_task_push_notification_config(
+        self, params: types.DeleteTaskPushNotificationConfigRequest, context: ServerCallContext
+    ) -> None:
+        with _as_a2a_errors():
+            await (await self._pushes(params.task_id)).delete(params.id)
 
     async def on_get_extended_agent_card(self, params: Any, context: ServerCallContext) -> NoReturn:
         raise a2a.UnsupportedOperationError("there is no extended card")
+
+    async def _receive(self, params: types.SendMessageRequest) -> Received:
+        configuration = params.configuration
+        paging.validate_history_length(configuration)
+        if not configuration.HasField("task_push_notification_config"):
+            return await self._router.receive(params, hub=self._hub)
+        push = push_configs.checked(configuration.task_push_notification_config, self._push_allowed)
+        # From before the message, so that none of its task's updates is missed.
+        before = await self._client.offsets()
+        received = await self._router.receive(params, hub=self._hub)
+        snapshot = await self._existing(received.task_id)
+        push.task_id, push.after = received.task_id, before[snapshot.stream]
+        await self._client.pushes(snapshot).put(push)
+        return received
+
+    async def _pushes(self, task_id: str) -> TaskPushes:
+        if self._push_allowed is None:
+            raise a2a.PushNotificationNotSupportedError
+        return self._client.pushes(await self._existing(task_id))
 
     async def _existing(self, task_id: str) -> Snapshot:
         snapshot = await self._client.task(task_id)
@@ -171,12 +219,6 @@ class Handler(RequestHandler):
                 status = entry.get("statusUpdate", {}).get("status", {})
                 ended = status.get("state") in TERMINAL_STATES
                 yield convert.update(entry, hub=hub)
-
-
-def _check_configuration(configuration: types.SendMessageConfiguration) -> None:
-    paging.validate_history_length(configuration)
-    if configuration.HasField("task_push_notification_config"):
-        raise a2a.PushNotificationNotSupportedError
 
 
 def _filter(params: types.ListTasksRequest) -> Callable[[Task], bool] | None:

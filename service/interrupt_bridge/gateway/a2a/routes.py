@@ -6,7 +6,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import formatdate
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from urllib.parse import quote
 
 from a2a.server.request_handlers.response_helpers import build_error_response
@@ -24,6 +24,7 @@ from interrupt_bridge.gateway.a2a.handler import Handler
 from interrupt_bridge.gateway.a2a.messages import MessageRouter
 from interrupt_bridge.gateway.access import client_of
 from interrupt_bridge.gateway.fanout import Fanout
+from interrupt_bridge.notify.allowed_urls import AllowedUrls
 from interrupt_bridge.settings import GatewayOptions
 
 HUB = "/hub"
@@ -47,6 +48,10 @@ class Endpoints:
                 routes.append(Route(path, partial(self._rpc, hub), methods=["POST"]))
         return routes
 
+    @cached_property
+    def _push_allowed(self) -> AllowedUrls | None:
+        return AllowedUrls(self.options.push_allow) if self.options.push_allow else None
+
     def _scope(self, request: Request) -> tuple[TaskClient, str | None]:
         """The client for this request, and the runtime that gets its messages."""
         client = client_of(request)
@@ -68,7 +73,11 @@ class Endpoints:
         if _is_extension_call(body):
             return JSONResponse(await extensions.call(client, await request.json()))
         handler = Handler(
-            client, self.fanout, MessageRouter(client, self.options, runtime), hub=hub
+            client,
+            self.fanout,
+            MessageRouter(client, self.options, runtime),
+            self._push_allowed,
+            hub=hub,
         )
         (standard,) = create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True)
         response: Response = await standard.endpoint(request)
@@ -85,6 +94,7 @@ class Endpoints:
         path = (f"/runtimes/{quote(alone, safe='')}" if alone else "") + (HUB if hub else "")
         url = (self.options.public_url or str(request.base_url)).rstrip("/") + (path or "/")
         built = card.build(url, connected, runtime_for_messages(connected, runtime), alone)
+        built.capabilities.push_notifications = bool(self.options.push_allow)
         (route,) = create_agent_card_routes(built, cache_control="private, max-age=10")
         response: Response = await route.endpoint(request)
         response.headers["Last-Modified"] = _first_served(response.headers["ETag"])

@@ -1,0 +1,236 @@
+"""Follows one stream's log for one target: at least once, in order, and one process at a time.
+
+The cursor moves only after the target has taken an update, so a crash repeats at most the one in
+flight. What has yet to be sent stays in the log, and not in memory.
+"""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+import msgspec
+
+from interrupt_bridge.client.following import follow
+from interrupt_bridge.errors import BridgeError, LogGap, RedisUnavailable
+from interrupt_bridge.jobs import Backoff, replica_name, run_together
+from interrupt_bridge.lifecycle.records import request_key
+from interrupt_bridge.notify.metrics import NotifyMetrics
+from interrupt_bridge.store.cursors import Cursors, Place
+from interrupt_bridge.store.keys import asked_field, position
+from interrupt_bridge.timing import LEASE_SECONDS
+
+log = logging.getLogger(__name__)
+
+LONGEST_BACKOFF_SECONDS = 30
+LONGEST_RETRY_AFTER_SECONDS = 3600
+
+
+class SendFailure(BridgeError):
+    """The target did not take a message. The text never quotes its URL."""
+
+    def __init__(self, cause: str, retry_after: float = 0) -> None:
+        super().__init__(cause)
+        self.retry_after = retry_after
+
+
+class _LeaseLost(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Logged:
+    raw: bytes
+    update: dict[str, Any]
+    is_status: bool
+    announcing: bool
+    """It waited when the target began, and comes from before the cursor."""
+
+    @classmethod
+    def parse(cls, raw: bytes, *, announcing: bool = False) -> "Logged":
+        ((kind, update),) = msgspec.json.decode(raw).items()
+        return cls(raw, update, kind == "statusUpdate", announcing)
+
+    @property
+    def offset(self) -> str:
+        return str(self.update["metadata"]["bridge"]["offset"])
+
+    @property
+    def runtime(self) -> str:
+        return str(self.update["metadata"]["bridge"]["runtime"])
+
+    @property
+    def interrupt(self) -> dict[str, Any]:
+        return dict(self.update["metadata"]["shared"].get("interrupt", {}))
+
+    @property
+    def asked_field(self) -> str:
+        return asked_field(request_key(self.runtime, self.interrupt["request_id"]))
+
+
+class Target(ABC):
+    name: str
+    """The same in every process that has this target. It reveals no URL."""
+    start: str | None = None
+    """The offset at which a new target begins. With None, it begins with what waits."""
+
+    @property
+    def label(self) -> str:
+        """Its name in the metrics."""
+        return self.name
+
+    @abstractmethod
+    def wants(self, logged: Logged) -> bool: ...
+
+    @abstractmethod
+    async def serve(self, follower: "Follower", updates: AsyncGenerator[Logged, None]) -> None:
+        """Send with `follower.persist`, and then call `follower.done`. To return is to end."""
+
+
+class Follower:
+    def __init__(self, store: Cursors, target: Target, metrics: NotifyMetrics) -> None:
+        self.store = store
+        self.place = Place()
+        self.problem: str | None = "starting"
+        """Why it cannot reach Redis. A target that fails is not the process's problem."""
+        self._target = target
+        self._metrics = metrics
+        self._labels = store.stream, target.label
+        self._about = {"stream": store.stream, "target": target.name}
+        self._owner = replica_name()
+        self._saving = asyncio.Lock()
+        self._held_until = self._clock = 0.0
+        self._unfinished: str | None = None
+        """The last update that was handed out, until `done` has it."""
+
+    def now(self) -> float:
+        """Redis's clock, in Unix seconds."""
+        return self._clock + monotonic()
+
+    async def run(self) -> None:
+        """Until the target ends. While another process has it, this stands by."""
+        while True:
+            try:
+                self.place = await self._hold(None)
+                try:
+                    return await run_together(self._serve(), self._renew())
+                finally:
+                    with suppress(RedisUnavailable, TimeoutError):
+                        await asyncio.wait_for(
+                            self.store.hold(self._target.name, self._owner, 0, self.place), 0.5
+                        )
+            except _LeaseLost:
+                self._held_until = 0
+            except RedisUnavailable as error:
+                self.problem = str(error)
+            await asyncio.sleep(LEASE_SECONDS / 5)
+
+    async def lag(self) -> int:
+        holds = monotonic() < self._held_until
+        return self.place.lag(await self.store.last_offset()) if holds else 0
+
+    async def persist(self, send: Callable[[], Awaitable[bool]]) -> None:
+        """Try until the target takes it. `send` returns False if nothing was left to send."""
+        backoff = Backoff(LONGEST_BACKOFF_SECONDS)
+        while True:
+            while monotonic() >= self._held_until:
+                await asyncio.sleep(0.05)  # Another process may have the target by now.
+            try:
+                self._metrics.sent.labels(*self._labels).inc(await send())
+            except SendFailure as failure:
+                self._metrics.failures.labels(*self._labels).inc()
+                if self.place.problem != str(failure):
+                    log.warning(
+                        "a notification failed", extra=self._about | {"cause": str(failure)}
+                    )
+                self.place.problem = str(failure)
+                pause = asyncio.sleep(min(failure.retry_after, LONGEST_RETRY_AFTER_SECONDS))
+                await asyncio.gather(backoff.wait(), pause)
+            except RedisUnavailable:
+                await backoff.wait()
+            else:
+                self.place.problem = None
+                return
+
+    async def done(self, logged: Logged) -> None:
+        """This update, and all before it, have been dealt with."""
+        if logged.announcing:
+            self.place.announced = logged.offset
+        else:
+            self.place.cursor, self.place.announced = logged.offset, None
+        if self._unfinished == logged.offset:
+            self._unfinished = None
+        await self._save()
+
+    async def waiting(self) -> list[tuple[str, str]]:
+        """The offset and the field of each asked update that the target wants, in order."""
+        found = []
+        async for page in self.store.asked_updates():
+            wanted = filter(self._target.wants, map(Logged.parse, page))
+            found += [(each.offset, each.asked_field) for each in wanted]
+        return sorted(found, key=lambda each: position(each[0]))
+
+    async def _serve(self) -> None:
+        if self.place.cursor is None and self._target.start:
+            self.place.cursor = self._target.start
+        while True:
+            if self.place.cursor is None:
+                self.place.cursor, self.place.announced = await self.store.last_offset(), "0-0"
+                await self._save()
+            self._unfinished = None
+            try:
+                async with aclosing(self._updates(self.place.cursor)) as updates:
+                    return await self._target.serve(self, updates)
+            except LogGap:
+                log.error("updates were missed: announcing what still waits", extra=self._about)
+                self._metrics.gaps.labels(*self._labels).inc()
+                self.place.cursor, self.place.gaps = None, self.place.gaps + 1
+
+    async def _updates(self, cursor: str) -> AsyncGenerator[Logged, None]:
+        if announced := self.place.announced:
+            for offset, field in await self.waiting():
+                if position(announced) < position(offset) <= position(cursor) and (
+                    raw := (await self.store.fields([field]))[0]
+                ):
+                    self._unfinished = offset
+                    yield Logged.parse(raw, announcing=True)
+        async with aclosing(follow({self.store: cursor})) as entries:
+            async for logged in (Logged.parse(raw) async for raw in entries):
+                if self._target.wants(logged):
+                    self._unfinished = logged.offset
+                    yield logged
+                elif self._unfinished is None:
+                    # The next renewal saves it.
+                    self.place.cursor, self.place.announced = logged.offset, None
+
+    async def _renew(self) -> None:
+        while True:
+            await asyncio.sleep(LEASE_SECONDS / 5)
+            await self._save()
+
+    async def _save(self) -> None:
+        """An outage of Redis is ridden out here, so that what has been sent is not sent again."""
+        backoff = Backoff()
+        async with self._saving:
+            while True:
+                try:
+                    await self._hold(self.place)
+                    return
+                except RedisUnavailable as error:
+                    self.problem = str(error)
+                    await backoff.wait()
+
+    async def _hold(self, place: Place | None) -> Place:
+        began = monotonic()
+        held = await self.store.hold(
+            self._target.name, self._owner, int(LEASE_SECONDS * 1000), place
+        )
+        self.problem = None
+        if held is None:
+            raise _LeaseLost
+        self._held_until, self._clock = began + LEASE_SECONDS, held[0] / 1000 - monotonic()
+        return held[1]

@@ -1,0 +1,74 @@
+"""`notify`: a follower for each target and stream."""
+
+import asyncio
+from contextlib import suppress
+from importlib.util import find_spec
+
+import httpx
+
+from interrupt_bridge.errors import RedisUnavailable, SettingError
+from interrupt_bridge.jobs import run_together
+from interrupt_bridge.notify.choice import Runtimes
+from interrupt_bridge.notify.follower import Follower
+from interrupt_bridge.notify.metrics import NotifyMetrics
+from interrupt_bridge.notify.people import Person
+from interrupt_bridge.notify.webhooks import Webhook
+from interrupt_bridge.notify.wording import Wording
+from interrupt_bridge.settings import NotifyOptions
+from interrupt_bridge.store.connection import Connection
+from interrupt_bridge.store.cursors import Cursors
+
+
+def targets_of(
+    given: NotifyOptions, public_url: str | None, http: httpx.AsyncClient
+) -> list[Person | Webhook]:
+    """Raises `SettingError` for one that cannot be used."""
+    runtimes, secret = Runtimes(given.notify_runtime), given.webhook_secret
+    found: list[Person | Webhook] = [
+        Webhook(url, secret.get_secret_value() if secret else "", runtimes, http)
+        for url in given.webhook_url
+    ]
+    if given.notify_url:
+        if not find_spec("apprise"):
+            raise SettingError("--notify-url needs Apprise: install this package's extra `notify`")
+        from interrupt_bridge.notify.apprise_service import AppriseService
+
+        wording = Wording(public_url, given.notify_private)
+        for number, url in enumerate(given.notify_url, 1):
+            name = runtimes.name_for((service := AppriseService(url, number)).scheme, url)
+            found.append(
+                Person(name, service, wording, runtimes, given.notify_after, given.remind_every)
+            )
+    return list({target.name: target for target in found}.values())
+
+
+class Notifier:
+    def __init__(
+        self,
+        connection: Connection,
+        streams: list[str],
+        targets: list[Person | Webhook],
+        metrics: NotifyMetrics,
+    ) -> None:
+        self._metrics = metrics
+        self._stores = [Cursors(connection, stream) for stream in streams]
+        self._followers = {
+            (store.stream, target.name): Follower(store, target, metrics)
+            for store in self._stores
+            for target in targets
+        }
+
+    async def run(self) -> None:
+        for store in self._stores:
+            await store.check_format()
+            await store.remove_retired()
+        await run_together(*(follower.run() for follower in self._followers.values()))
+
+    def problems(self) -> list[str]:
+        return sorted({f"notifier: {f.problem}" for f in self._followers.values() if f.problem})
+
+    async def observe(self) -> None:
+        with suppress(RedisUnavailable):
+            lags = await asyncio.gather(*(each.lag() for each in self._followers.values()))
+            for labels, lag in zip(self._followers, lags, strict=True):
+                self._metrics.lag.labels(*labels).set(lag)
