@@ -44,12 +44,13 @@ class AppriseService:
             async_mode=False,
             interpret_emojis=False,
         )
-        self._service: Any = apprise.Apprise.instantiate(url, asset=asset)
-        if self._service is None:
+        service = apprise.Apprise.instantiate(url, asset=asset)
+        if service is None:
             raise SettingError(
                 f"--notify-url (BRIDGE_NOTIFY_URL): number {number} is no URL that Apprise can use."
                 " One looks like ntfys://ntfy.sh/TOPIC"
             )
+        self._service: Any = service
         self.scheme = url.partition(":")[0].lower()[:20]
         self.last_reply = 0, ""
         send = self._service.send

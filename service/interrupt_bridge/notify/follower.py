@@ -106,6 +106,8 @@ class Follower:
         self._held_until = self._clock = 0.0
         self._unfinished: str | None = None
         """The last update that was handed out, until `done` has it."""
+        self._skipped: str | None = None
+        """The last of the unwanted updates that have been read after that one."""
 
     def now(self) -> float:
         """Redis's clock, in Unix seconds."""
@@ -164,6 +166,8 @@ class Follower:
             self.place.cursor, self.place.announced = logged.offset, None
         if self._unfinished == logged.offset:
             self._unfinished = None
+            if self._skipped:
+                self.place.cursor, self.place.announced = self._skipped, None
         await self._save()
 
     async def waiting(self) -> list[tuple[str, str]]:
@@ -181,7 +185,7 @@ class Follower:
             if self.place.cursor is None:
                 self.place.cursor, self.place.announced = await self.store.last_offset(), "0-0"
                 await self._save()
-            self._unfinished = None
+            self._unfinished = self._skipped = None
             try:
                 async with aclosing(self._updates(self.place.cursor)) as updates:
                     return await self._target.serve(self, updates)
@@ -201,9 +205,11 @@ class Follower:
         async with aclosing(follow({self.store: cursor})) as entries:
             async for logged in (Logged.parse(raw) async for raw in entries):
                 if self._target.wants(logged):
-                    self._unfinished = logged.offset
+                    self._unfinished, self._skipped = logged.offset, None
                     yield logged
-                elif self._unfinished is None:
+                elif self._unfinished:
+                    self._skipped = logged.offset
+                else:
                     # The next renewal saves it.
                     self.place.cursor, self.place.announced = logged.offset, None
 
