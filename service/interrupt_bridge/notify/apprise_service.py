@@ -45,7 +45,7 @@ class AppriseService:
             interpret_emojis=False,
         )
         service = apprise.Apprise.instantiate(url, asset=asset)
-        if service is None:
+        if not service:
             raise SettingError(
                 f"--notify-url (BRIDGE_NOTIFY_URL): number {number} is no URL that Apprise can use."
                 " One looks like ntfys://ntfy.sh/TOPIC"
@@ -59,7 +59,7 @@ class AppriseService:
             _on_this_thread.sender = self  # Apprise calls it on a thread of its own.
             return send(*arguments, **options)
 
-        self._service.send = wraps(send)(send_noting_replies)
+        self._service.send = wraps(send)(send_noting_replies)  # type: ignore[method-assign]
         self._opens_link = getattr(self._service, "click", "") is None
         self._sending: asyncio.Task[SendFailure | None] | None = None
 
