@@ -47,11 +47,14 @@ def shapes(bench: Bench) -> None:
     for name, make, size in (
         ("open prompts in one task", workloads.open_prompts, 5000),
         ("turns in one session", workloads.turns, 10_000),
+        ("subagents of one root", workloads.subagents, 5000),
     ):
         sizes = size // 10, size
-        rates = bench.medians({f"{n:,}": partial(bench.fresh_rate, make(n)) for n in sizes})
-        for number, rate in rates.items():
-            report(f"{number} {name}", f"{rate:,.0f} events/s")
+        for who in ("worker", "beside") if bench.beside else ("worker",):
+            trials = {str(n): partial(bench.fresh_rate, make(n), who) for n in sizes}
+            small, large = bench.medians(trials).values()
+            figures = f"{small:,.0f}, then {large:,.0f} events/s: {10 * small / large:.1f} times"
+            report(f"{who}: {size:,} {name}", f"{figures} the time")
 
 
 def sharing(bench: Bench) -> None:

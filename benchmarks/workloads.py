@@ -88,3 +88,20 @@ def turns(total: int) -> list[bytes]:
         idle = event("session.idle", sessionID=session)
         events += busy, ask(request, session), reply(request, session), idle
     return events
+
+
+def subagents(total: int) -> list[bytes]:
+    """One root whose subagents all work and ask at once. They are answered, go idle or abort."""
+    root, asks = new_id("ses"), {new_id("ses"): new_id("per") for _ in range(total)}
+    busy, aborted = {"type": "busy"}, {"name": "MessageAbortedError"}
+    events = [event("session.status", sessionID=root, status=busy)]
+    for session, request in asks.items():
+        events.append(event("session.created", info={"id": session, "parentID": root}))
+        events += event("session.status", sessionID=session, status=busy), ask(request, session)
+    for number, (session, request) in enumerate(Random(1).sample(list(asks.items()), total)):
+        if number % 3 == 0:
+            events.append(reply(request, session))
+        elif number % 3 == 1:
+            events.append(event("session.error", sessionID=session, error=aborted))
+        events.append(event("session.idle", sessionID=session))
+    return events

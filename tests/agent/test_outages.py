@@ -1,6 +1,7 @@
 """Held prompts belong to a process. They outlive Redis and a lease, and die with the process."""
 
 import asyncio
+import json
 import signal
 
 import pytest
@@ -40,7 +41,7 @@ def test_an_agent_that_only_slept_asks_again_under_a_new_id(rig, subject):
     first = subject.asked()
     subject.process.send(signal.SIGSTOP)
     until(lambda: rig.briefs()[-1] == "failed")
-    assert rig.run("status", "--json").stdout.endswith('"runtimes": {}}\n')
+    assert json.loads(rig.run("status", "--json").stdout)["runtimes"] == {}
     subject.process.send(signal.SIGCONT)
     assert rig.run("answer", first, "once").returncode == 1
     approve_the_latest(subject, 2)
@@ -118,6 +119,7 @@ async def test_without_redis_the_workers_deadline_holds_and_leaving_does_not_han
     async with Agent("bot", rig.url, rig.stream) as agent, agent.turn() as turn:
         asking = asyncio.create_task(turn.permission("deploy"))
         # The agent has read the deadline.
-        await eventually(lambda: "cmdstat_zscore" in rig.redis.info("commandstats"))
+        soon, waiting = asyncio.get_running_loop().time() + 60, agent._inner._held.waiting
+        await eventually(lambda: any(prompt.timer.when() < soon for prompt in waiting.values()))
         server.process.send_signal(signal.SIGSTOP)
         assert (await asking).expired

@@ -1,4 +1,9 @@
+import json
+from contextlib import suppress
+from itertools import count
+
 import pytest
+from redis import OutOfMemoryError
 
 from tests.faults.common import GROUP, chunks, commands_between_failures, verify
 from tests.support import events as e
@@ -76,6 +81,37 @@ def test_clean_up_goes_on_while_out_of_memory(rig):
     rig.redis.config_set("maxmemory", 1)
     until(lambda: rig.redis.xlen(rig.stream) == rig.redis.xlen(rig.key("updates")) == 0)
     until(lambda: rig.redis.hlen(rig.key("state")) == 1)
+
+
+@pytest.mark.parametrize("answered", [True, False])
+def test_a_redis_that_producers_filled_is_worked_free(start_redis, answered):
+    server = start_redis("maxmemory 3mb")
+    with Rig(server.url) as rig:
+        with suppress(OutOfMemoryError):
+            for start in count(step=100):
+                names = [f"p{start + n}" for n in range(100)]
+                rig.send(*(e.asked(name, name, patterns=["x" * 500]) for name in names))
+                rig.send(*map(e.replied, names * answered))
+        windows = "--interrupt-ttl", "--dedup-window", "--log-retention"
+        worker = rig.start("worker", *(word for flag in windows for word in (flag, 1)))
+        until(lambda: worker.logged("listening") and worker.ready() and rig.caught_up(), 60)
+        assert worker.logged("Redis is full: applied input goes at once")
+        assert rig.redis.hget(rig.key("meta"), "lost") is None
+
+
+def test_an_id_in_the_future_neither_repeats_a_prompt_nor_stops_deadlines(rig):
+    first = rig.worker()
+    rig.send(e.asked("p1"), e.replied("p1"))
+    rig.settle()
+    first.stop()
+    ahead = (rig.redis.time()[0] + 2 * 86400) * 1000
+    rig.redis.xadd(rig.stream, e.entry(e.asked("p1")), id=f"{ahead}-0")
+    worker = rig.worker("--interrupt-ttl", 1, "--input-retention", 1)
+    rig.send(e.asked("p2"))
+    until(lambda: len(rig.briefs()) > 3 and not rig.redis.xlen(rig.stream))
+    assert rig.briefs()[2:] == ["input-required asked p2", "working resolved p2 expired deadline"]
+    assert len(worker.logged("ahead of Redis's clock")) == 1
+    assert json.loads(rig.run("status", "--json").stdout)["input_ahead_seconds"] > 86400
 
 
 def test_redis_restarted_empty(start_redis):

@@ -118,8 +118,7 @@ class Bridge:
             else:
                 self.store[key] = record
         for key, record in state.records.items():
-            kept = record and records.encode_record(record)
-            assert kept == self.store.get(key), f"{key!r} was changed but not saved"
+            assert record == self.record(key), f"{key!r} was changed but not saved"
 
         updates = commit.updates.splitlines()
         self.commit_sizes.append(len(updates))

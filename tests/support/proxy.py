@@ -1,7 +1,8 @@
-"""A TCP proxy on loopback that can cut connections."""
+"""A TCP proxy on loopback that can cut connections, or slow them."""
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 
@@ -14,7 +15,10 @@ class Proxy:
     def __init__(self, port):
         self.lose_reply_to = lambda sent: False
         self.refuse = None
-        self._upstream = port
+        self.upstream = port
+        self.bytes_a_second = None
+        self.largest_reply = 0
+        self._replied = {}
         self._connections = {}
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
@@ -44,7 +48,7 @@ class Proxy:
             while True:
                 client = self._listener.accept()[0]
                 try:
-                    server = socket.create_connection(("127.0.0.1", self._upstream))
+                    server = socket.create_connection(("127.0.0.1", self.upstream))
                 except OSError:
                     _close(client)
                     continue
@@ -63,15 +67,23 @@ class Proxy:
                 self._connections[client, server] = data
                 if self.lose_reply_to(data):
                     doomed.set()
-                server.sendall(data)
+                self._replied[client] = 0
+                self._pass_on(data, server)
         _close(client, server)
         self._connections.pop((client, server), None)
 
     def _replies(self, client, server, doomed):
         with suppress(OSError):
             while (data := server.recv(65536)) and not doomed.is_set():
-                client.sendall(data)
+                self._replied[client] += len(data)
+                self.largest_reply = max(self.largest_reply, self._replied[client])
+                self._pass_on(data, client)
         _close(client, server)
+
+    def _pass_on(self, data, peer):
+        if self.bytes_a_second:
+            time.sleep(len(data) / self.bytes_a_second)
+        peer.sendall(data)
 
 
 def _close(*sockets):

@@ -6,13 +6,13 @@ from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 
 from interrupt_bridge.errors import LogGap, RedisUnavailable
 from interrupt_bridge.jobs import Backoff, run_together
+from interrupt_bridge.store.bounded import Tail
 from interrupt_bridge.store.keys import position
 from interrupt_bridge.store.reader import Reader
 
 log = logging.getLogger(__name__)
 
 OLDEST = "0"
-READ_COUNT = 100
 # Waiting cures an outage, but not a wrong password or ACL.
 REFUSALS = ("no permissions", "invalid username-password", "WRONGPASS", "WRONGTYPE")
 
@@ -44,11 +44,12 @@ async def follow(starts: Mapping[Reader, str]) -> AsyncGenerator[bytes, None]:
 
 async def _follow_one(reader: Reader, offset: str) -> AsyncIterator[list[bytes]]:
     backoff, idle, connected = Backoff(), True, True
+    tail = Tail(reader.connection, reader.keys.log)
     while True:
         try:
             # If the log ends past our offset and the read then finds nothing, updates were trimmed.
             last = await reader.last_offset() if idle and offset != OLDEST else offset
-            entries = await reader.connection.read(reader.keys.log, offset, READ_COUNT)
+            entries = await tail.after(offset)
         except RedisUnavailable as error:
             if any(refusal in str(error) for refusal in REFUSALS):
                 raise

@@ -4,6 +4,7 @@ Invariant: once `missing` is empty, every record that a loaded record refers to 
 Reading any other key is a bug and raises KeyError; it never passes for "no such record".
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import filterfalse
 from typing import Any
@@ -82,6 +83,11 @@ class State:
         """By key. None means that there is no such record."""
         self.tasks: dict[str, Task] = {}
         """The tasks among `records`, by id."""
+        # Two indexes that are not stored. With them, no event has to walk a wide tree.
+        self._children: dict[str, set[str]] = defaultdict(set)
+        """By a session's key, the ids of its loaded subagents."""
+        self.asks: dict[str, dict[str, dict[str, int]]] = {}
+        """By task and session, each pending request's rank in age. `asked_by` begins a task's."""
         self.changed: dict[str, Record | None] = {}
         self.changed_tasks: dict[str, Task] = {}
         self.updates: list[StatusChange | Output] = []
@@ -102,6 +108,8 @@ class State:
                 referenced.update(record.references())
                 if type(record) is Task:
                     self.tasks[record.id] = record
+                elif type(record) is Session and record.parent:
+                    self.index_child(record)
         for key in keys:
             records.setdefault(key)
         return self.missing(referenced)
@@ -110,6 +118,12 @@ class State:
         for key in keys:
             if type(record := self.records.pop(key, None)) is Task:
                 del self.tasks[record.id]
+                self.asks.pop(record.id, None)
+            elif type(record) is Session and record.parent:
+                parent = session_key(record.runtime, record.parent)
+                self._children[parent].discard(record.id)
+                if not self._children[parent]:
+                    del self._children[parent]
 
     def put(self, key: str, record: Record | None) -> None:
         self.records[key] = self.changed[key] = record
@@ -156,6 +170,16 @@ class State:
         """Whether the session is `ancestor` itself or lies below it."""
         return any(session.id == ancestor for session in self.lineage(runtime, session_id))
 
+    def index_child(self, session: Session) -> None:
+        self._children[session_key(session.runtime, session.parent or "")].add(session.id)
+
+    def subtree(self, top: Session) -> set[str]:
+        """The ids of a session and of the loaded ones below it. Those that are busy or ask are."""
+        found = [top.id]
+        for session_id in found:
+            found += self._children.get(session_key(top.runtime, session_id), ())
+        return set(found)
+
     def open_tasks(self, root: Session) -> list[Task]:
         """The open tasks of a tree. The root's own comes last, since it waits for the others."""
         own = [self.tasks[root.task]] if root.task else []
@@ -171,3 +195,12 @@ class State:
         for number in task.pages:
             found |= self.page(task, number).waiting
         return found | task.waiting
+
+    def asked_by(self, task: Task, sessions: set[str]) -> list[str]:
+        """The ids of a task's pending requests that these sessions made, oldest first."""
+        if (asks := self.asks.get(task.id)) is None:
+            asks = self.asks[task.id] = defaultdict(dict)
+            for rank, (request_id, (_, session_id)) in enumerate(self.waiting(task).items()):
+                asks[session_id][request_id] = rank
+        ranks = dict(pair for name in sessions if name in asks for pair in asks[name].items())
+        return sorted(ranks, key=ranks.__getitem__)

@@ -100,7 +100,7 @@ class Session(Record):
     context: str | None = None
     canceled: bool = False
     """On a root: it was aborted or deleted, so until its next turn any ask expires at once."""
-    busy: tuple[str, ...] = ()
+    busy: set[str] = set()
     """On a root: its busy subagents."""
     adopted: tuple[str, ...] = ()
     """On a root: open tasks that its subagents began before their parent was known."""
@@ -211,7 +211,7 @@ class Task(Record):
     producer_id: str | None = None
     """The task id that the producer asked for, if another task already had it."""
     pages: tuple[int, ...] = ()
-    askers: tuple[str, ...] = ()
+    askers: set[str] = set()
     """Subagents that may have a pending request. It is emptied when nothing is pending."""
     output: tuple[Piece, ...] = ()
     """Its newest output. What came before is in `chunks` records of their own."""

@@ -1,5 +1,7 @@
 """Steps that the rules share. A tree is a root session and its subagents."""
 
+from itertools import chain
+
 from interrupt_bridge.lifecycle import tasks
 from interrupt_bridge.lifecycle.event import Event, Policy
 from interrupt_bridge.lifecycle.loaded_state import State
@@ -59,14 +61,15 @@ def start(state: State, event: Event, root: Session, policy: Policy) -> Task:
 
 
 def set_phase(state: State, line: list[Session], phase: str, at: int) -> None:
-    """Set the phase of `line[0]`, and keep its root's list of busy subagents in step."""
+    """Set the phase of `line[0]`, and keep its root's set of busy subagents in step."""
     session, root = line[0], line[-1]
     if session.phase != phase:
         session.phase = phase
         state.save_session(session, at)
-    if session is not root and (session.id in root.busy) != (phase == SessionPhase.BUSY):
-        others = tuple(subagent for subagent in root.busy if subagent != session.id)
-        root.busy = (*others, session.id) if phase == SessionPhase.BUSY else others
+    if phase != SessionPhase.BUSY:
+        root.busy.discard(session.id)
+    elif session is not root:
+        root.busy.add(session.id)
 
 
 def settle(state: State, root: Session, at: int) -> None:
@@ -86,5 +89,5 @@ def _is_over(state: State, root: Session, task: Task) -> bool:
 
 
 def _has_activity(state: State, root: Session, task: Task) -> bool:
-    active = (*root.busy, *(other.root for other in state.open_tasks(root) if other.pending))
+    active = chain(root.busy, (other.root for other in state.open_tasks(root) if other.pending))
     return any(state.descends(task.runtime, session, task.root) for session in active)

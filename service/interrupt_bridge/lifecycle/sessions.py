@@ -64,7 +64,7 @@ def session_idle(state: State, event: Event, _: object, policy: Policy) -> Verdi
     if session.task and state.tasks[session.task].stage == TaskStage.STARTING:
         return Suppressed.EARLIER_TURN
     for task in state.open_tasks(root):
-        tasks.expire(state, task, event.at, Reason.TURN_ENDED, of=session.id.__eq__)
+        tasks.expire(state, task, event.at, Reason.TURN_ENDED, of={session.id})
     session_trees.set_phase(state, line, SessionPhase.IDLE, event.at)
     session_trees.settle(state, root, event.at)
     return None
@@ -95,10 +95,7 @@ def _cancel(state: State, event: Event, *, deleted: bool) -> Verdict:
     """Stop the session and all below it: end their tasks, and expire their requests."""
     line = session_trees.enter(state, event)
     session, root = line[0], line[-1]
-
-    def below(session_id: str) -> bool:
-        return state.descends(root.runtime, session_id, session.id)
-
+    below = state.subtree(session)
     # An agent that never reports busy could not clear the mark, so its abort does not set it.
     running = root.task and state.tasks[root.task].stage == TaskStage.RUNNING
     if session is root and (deleted or running):
@@ -107,11 +104,11 @@ def _cancel(state: State, event: Event, *, deleted: bool) -> Verdict:
         session.phase = SessionPhase.UNKNOWN
     state.save_session(session, event.at)
     for task in state.open_tasks(root):
-        if below(task.root):
+        if task.root in below:
             tasks.end_task(state, task, event.at, TaskState.CANCELED, Reason.CANCELED)
         else:
             tasks.expire(state, task, event.at, Reason.CANCELED, of=below)
-    root.busy = tuple(subagent for subagent in root.busy if not below(subagent))
+    root.busy -= below
     state.save_session(root, event.at)
     session_trees.settle(state, root, event.at)
     return None
@@ -134,7 +131,7 @@ def task_ended(state: State, event: Event, body: properties.TaskEnded, policy: P
     state.save_task(task, event.at)
     tasks.end_task(state, task, event.at, outcome, reason)
     if task.root == root.id:
-        root.busy = ()
+        root.busy.clear()
         if root.phase == SessionPhase.BUSY:
             root.phase = SessionPhase.UNKNOWN
     session_trees.settle(state, root, event.at)
@@ -157,9 +154,10 @@ def session_updated(
         # It counted as a root until now, so the real root takes over what it kept track of.
         root = above[-1]
         session.parent = above[0].id
+        state.index_child(session)
         root.adopted += session.adopted + ((session.task,) if session.task else ())
-        root.busy += session.busy + ((session.id,) if session.phase == SessionPhase.BUSY else ())
-        session.adopted = session.busy = ()
+        root.busy |= session.busy | ({session.id} if session.phase == SessionPhase.BUSY else set())
+        session.adopted, session.busy = (), set()
         state.save_session(root, event.at)
     state.save_session(session, event.at)
     root = session_trees.enter(state, event)[-1]

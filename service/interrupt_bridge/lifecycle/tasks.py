@@ -4,7 +4,6 @@ The rules decide when to take them. The steps see to it that each ask is resolve
 `close` is the only way out of PENDING, and `end_task` closes every request before the task ends.
 """
 
-from collections.abc import Callable
 from hashlib import blake2b
 from typing import Any, cast
 
@@ -121,8 +120,10 @@ def ask(
         task.waiting = {}
     task.waiting[request_id] = (kind, session_id)
     task.pending += 1
-    if session_id != task.root and session_id not in task.askers:
-        task.askers += (session_id,)
+    if session_id != task.root:
+        task.askers.add(session_id)
+    if task.id in state.asks:
+        state.asks[task.id][session_id][request_id] = task.sequence
     key = event.request_key
     state.put(key, Request(at, RequestPhase.PENDING, kind, session_id, task.id))
 
@@ -150,6 +151,8 @@ def close(
     found = task.waiting.pop(request_id, None)
     kind, session_id = found or _take_from_page(state, task, at, request_id)
     task.pending -= 1
+    if task.id in state.asks:
+        del state.asks[task.id][session_id][request_id]
     request = Request(at, RequestPhase.CLOSED, kind, session_id, task.id, resolution, detail)
     request.answered_by, request.answers_digest = answered_by, answers_digest
     key = request_key(task.runtime, request_id)
@@ -164,26 +167,20 @@ def close(
     else:
         interrupt.reply = detail
     if not task.pending:
-        task.askers = ()
+        task.askers.clear()
+        state.asks.pop(task.id, None)
     publish(state, task, at, TaskState.WORKING, key, interrupt)
 
 
-def expire(
-    state: State, task: Task, at: int, reason: str, of: Callable[[str], bool] | None = None
-) -> None:
-    """Expire a task's interrupts: all of them, or those of the sessions that `of` accepts."""
+def expire(state: State, task: Task, at: int, reason: str, of: set[str] | None = None) -> None:
+    """Expire a task's interrupts: all of them, or those of the sessions in `of`."""
     if not task.pending:
         return
-    if of is not None:
-        sessions = set(filter(of, (task.root, *task.askers)))
-        if not sessions:
-            return
-    for request_id, (_, session_id) in state.waiting(task).items():
-        if of is None or session_id in sessions:
-            # Redis serves nobody else during a commit, so a long run of expiries is split.
-            if state.taken + len(state.updates) >= MAX_UPDATES:
-                raise Unfinished
-            close(state, task, at, request_id, Resolution.EXPIRED, reason)
+    for request_id in state.waiting(task) if of is None else state.asked_by(task, of):
+        # Redis serves nobody else during a commit, so a long run of expiries is split.
+        if state.taken + len(state.updates) >= MAX_UPDATES:
+            raise Unfinished
+        close(state, task, at, request_id, Resolution.EXPIRED, reason)
 
 
 def _take_from_page(

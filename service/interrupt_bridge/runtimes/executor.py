@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from secrets import token_hex
 
 from pydantic import ValidationError
 
@@ -125,7 +126,7 @@ class Executor:
         with _among(self.starting, task_id):
             # Taken first, so that a crash can lose the message and fail its task, never repeat it.
             provider = self._appender.lease.holder.provider
-            if not await mailbox.take(task_id, [started.fields(name, provider)]):
+            if not await self._take(task_id, started.fields(name, provider)):
                 return "refused"
             try:
                 await runtime.send(session, message)
@@ -135,6 +136,14 @@ class Executor:
                 self._appender.put(build.task_ended(session, task_id, "failed", *why))
                 return "failed"
         return "done"
+
+    async def _take(self, task_id: str, started: build.Fields) -> bool:
+        """Asks until Redis answers: a try whose reply was lost may have taken the task."""
+        attempt, backoff = token_hex(12), Backoff()
+        while True:
+            with suppress(RedisUnavailable):
+                return await self._mailbox.take(task_id, [started], attempt)
+            await backoff.wait()
 
     async def _cancel(self, runtime: Cancels, cancel: Cancel) -> str:
         with _among(self.canceling, cancel.task_id):

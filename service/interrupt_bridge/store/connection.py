@@ -1,43 +1,64 @@
 """One way to reach a single Redis, a Sentinel set-up or a Cluster."""
 
 import asyncio
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha1
 from importlib.resources import files
 from typing import Any
-from urllib.parse import parse_qs, unquote, urlsplit
 
 from redis.asyncio import Redis, RedisCluster, Sentinel
 from redis.asyncio.retry import Retry
 from redis.backoff import ExponentialBackoff
-from redis.exceptions import NoScriptError, RedisClusterException, RedisError, ResponseError
+from redis.exceptions import (
+    NoPermissionError,
+    NoScriptError,
+    OutOfMemoryError,
+    ReadOnlyError,
+    RedisClusterException,
+    RedisError,
+    ResponseError,
+)
 
 from interrupt_bridge.errors import RedisUnavailable, SettingError
+from interrupt_bridge.store import slow_links
+from interrupt_bridge.store.redis_url import BAD_URL, RedisUrl, Sentinels
 
-SOCKET_TIMEOUT = 5
 BLOCK_MS = 2000
-"""How long a read may block. It must stay under the socket timeout."""
+"""How long a read may block. It must stay under `slow_links.SILENCE_SECONDS`."""
 MAX_CALLS = 32
 FAILURES = (RedisError, RedisClusterException, OSError)
-OPTIONS = r"db|client_name|(sentinel_)?(username|password)|ssl_\w+"
-BAD_URL = (
-    "--redis-url (BRIDGE_REDIS_URL): expected redis://[user:password@]host:port[/db], rediss://…"
-    " or redis+sentinel://host:port,host:port/master, with special characters percent-encoded"
-)
+ADVICE: dict[type, str] = {
+    OutOfMemoryError: " Redis is full: raise maxmemory, or shorten the retentions.",
+    ReadOnlyError: " Point --redis-url at the primary, or at its Sentinels.",
+}
 
 
 class RedisRefused(RedisUnavailable):
     """Redis answered with an error, so it is known that the command was not carried out."""
 
 
+class RedisFull(RedisRefused):
+    """It has reached `maxmemory`."""
+
+
+class NotPermitted(RedisRefused):
+    """The user's ACL forbids the command, or one of its keys."""
+
+
+KINDS: dict[type, type[RedisRefused]] = {
+    OutOfMemoryError: RedisFull,
+    NoPermissionError: NotPermitted,
+}
+
+
 class Script:
     """A file of store/lua, with the helpers of common.lua after its first line."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, allow_oom: bool = False) -> None:
         folder = files(__package__) / "lua"
         flags, _, body = (folder / f"{name}.lua").read_text("utf-8").partition("\n")
+        flags += " flags=allow-oom" * allow_oom
         self.source = "\n".join((flags, (folder / "common.lua").read_text("utf-8"), body))
         self.sha = sha1(self.source.encode(), usedforsecurity=False).hexdigest()
 
@@ -46,32 +67,26 @@ class Connection:
     """A Redis client whose failures are `RedisUnavailable`, with no password in them."""
 
     def __init__(self, url: str) -> None:
-        self._url = url
+        self._url = RedisUrl(url)
+        self.address = self._url.address
+        self.may_script = True
+        """False once Redis has refused a script that has a stand-in, as a subscriber's ACL does."""
         self._sentinel: Sentinel | None = None
         # Bounds the connections that a burst of calls can open.
         self._calls = asyncio.Semaphore(MAX_CALLS)
         try:
-            parts = urlsplit(url)
-            if "@" in parts.path + parts.query + parts.fragment:
-                raise ValueError  # Part of the password would pass for the host.
-            self.address = parts.netloc.rpartition("@")[2] or parts.path
-            query = parse_qs(parts.query)
-            if unknown := [name for name in query if not re.fullmatch(OPTIONS, name)]:
-                raise SettingError(f"--redis-url: the option {unknown[0]!r} is not supported")
-            self._secrets = [unquote(parts.password or ""), *query.get("password", ())]
-            self._secrets += query.get("sentinel_password", ())
-            self.redis: Any = self._via_sentinel() if "+" in parts.scheme else self._direct(Redis)
+            sentinels = self._url.sentinels
+            self.redis: Any = self._via(sentinels) if sentinels else self._direct(Redis)
         except ValueError:
             raise SettingError(BAD_URL) from None
 
     async def open(self) -> None:
         try:
             with self.failures():
-                hello = await self.redis.execute_command("HELLO")
-                server = dict(zip(hello[::2], hello[1::2], strict=True))
-                if int(server[b"version"].split(b".")[0]) < 7:
-                    raise RedisError(f"version {server[b'version'].decode()} is older than 7.0")
-                if server[b"mode"] == b"cluster":
+                version, mode = await self._version_and_mode()
+                if version and int(version.split(".")[0]) < 7:
+                    raise RedisError(f"version {version} is older than 7.0")
+                if mode == "cluster":
                     await self.redis.aclose()
                     self.redis = self._direct(RedisCluster)
                     await self.redis.initialize()
@@ -93,23 +108,24 @@ class Connection:
         except FAILURES as error:
             # Sentinel's errors go on to list its connection settings.
             cause = str(error).partition(" : <")[0] or type(error).__name__
-            for secret in filter(None, self._secrets):
+            for secret in self._url.secrets:
                 cause = cause.replace(secret, "***")
             kind = RedisRefused if isinstance(error, ResponseError) else RedisUnavailable
-            raise kind(f"Redis at {self.address}: {cause}") from None
+            text = f"Redis at {self.address}: {cause}{ADVICE.get(type(error), '')}"
+            raise KINDS.get(type(error), kind)(text) from None
 
     async def call(self, *command: Any, **options: Any) -> Any:
         async with self._calls:
             with self.failures():
-                return await self.redis.execute_command(*command, **options)
+                return await self._execute(*command, **options)
 
     async def run(self, script: Script, keys: Sequence[str], *arguments: Any) -> Any:
         async with self._calls:
             with self.failures():
                 try:
-                    return await self.redis.evalsha(script.sha, len(keys), *keys, *arguments)
+                    return await self._execute("EVALSHA", script.sha, len(keys), *keys, *arguments)
                 except NoScriptError:
-                    return await self.redis.eval(script.source, len(keys), *keys, *arguments)
+                    return await self._execute("EVAL", script.source, len(keys), *keys, *arguments)
 
     async def read(
         self, key: str, after: str, count: int
@@ -125,37 +141,42 @@ class Connection:
             return dict(await self.call("INFO", target_nodes=self.redis.get_node_from_key(key)))
         return dict(await self.call("INFO"))
 
-    def _direct(self, kind: Any) -> Any:
-        return kind.from_url(self._url, **_options())
+    async def _execute(self, *command: Any, **options: Any) -> Any:
+        try:
+            return await self.redis.execute_command(*command, **options)
+        except ReadOnlyError:
+            if isinstance(self.redis, RedisCluster):
+                raise
+        # A failover has demoted this server, and its address may lead to the new primary by now.
+        await self.redis.connection_pool.update_active_connections_for_reconnect()
+        await self.redis.connection_pool.disconnect(inuse_connections=False)
+        return await self.redis.execute_command(*command, **options)
 
-    def _via_sentinel(self) -> Any:
-        parts = urlsplit(self._url)
-        master, _, database = parts.path.strip("/").partition("/")
-        if parts.scheme not in ("redis+sentinel", "rediss+sentinel") or not master:
-            raise ValueError
-        addresses = [urlsplit(f"//{address}") for address in self.address.split(",")]
-        query = {name: values[0] for name, values in parse_qs(parts.query).items()}
-        shared: dict[str, Any] = _options() | {"ssl": parts.scheme.startswith("rediss")}
-        shared |= {name: value for name, value in query.items() if name.startswith("ssl_")}
-        self._sentinel = Sentinel(
-            [(address.hostname or "", address.port or 26379) for address in addresses],
-            sentinel_kwargs=shared
-            | {name: query.get(f"sentinel_{name}") for name in ("username", "password")},
-        )
-        return self._sentinel.master_for(
-            unquote(master),
-            username=unquote(parts.username or "") or None,
-            password=unquote(parts.password or "") or None,
-            db=int(database or 0),
-            **shared,
-        )
+    async def _version_and_mode(self) -> tuple[str, str]:
+        """HELLO comes first, as every ACL allows it. Proxies may lack it, and INFO too."""
+        with suppress(ResponseError):
+            hello = await self.redis.execute_command("HELLO")
+            server = dict(zip(hello[::2], hello[1::2], strict=True))
+            return server[b"version"].decode(), server[b"mode"].decode()
+        with suppress(ResponseError):
+            info = await self.redis.info("server")
+            return str(info.get("redis_version", "")), info.get("redis_mode", "")
+        return "", ""
+
+    def _direct(self, kind: Any) -> Any:
+        return slow_links.tolerate(kind.from_url(self._url.text, **_options()))
+
+    def _via(self, given: Sentinels) -> Any:
+        self._sentinel = Sentinel(given.addresses, sentinel_kwargs=_options() | given.own_options)
+        client = self._sentinel.master_for(given.master, **_options(), **given.master_options)
+        return slow_links.tolerate(client)
 
 
 def _options() -> dict[str, Any]:
     return {
         "protocol": 2,
-        "socket_timeout": SOCKET_TIMEOUT,
-        "socket_connect_timeout": SOCKET_TIMEOUT,
+        "socket_timeout": slow_links.SILENCE_SECONDS,
+        "socket_connect_timeout": slow_links.SILENCE_SECONDS,
         # One retry replaces a connection that died while idle. Longer waits are the caller's.
         "retry": Retry(ExponentialBackoff(cap=0.1, base=0.02), 1),
         "max_connections": 10_000,

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable
 from itertools import chain
+from secrets import token_hex
 from typing import Any
 
 import msgspec
@@ -18,6 +19,7 @@ from interrupt_bridge.lifecycle.records import (
     encode_record,
     request_key,
 )
+from interrupt_bridge.store.bounded import FEW
 from interrupt_bridge.store.commit import pack
 from interrupt_bridge.store.connection import Script
 from interrupt_bridge.store.history import Said
@@ -135,10 +137,14 @@ class Mailbox(Reader):
         reply = await self.connection.run(_SEND, keys, runtime, cancel.kind, _json(cancel))
         return bool(reply == b"queued")
 
-    async def take(self, task_id: str, entries: Iterable[Fields]) -> bool:
-        """Begin a submitted task with these events, unless it has been begun."""
-        keys = self.keys.input, self.keys.submitted
-        return bool(await self.connection.run(_TAKE, keys, task_id, *as_arguments(entries)))
+    async def take(self, task_id: str, entries: Iterable[Fields], attempt: str = "") -> bool:
+        """Begin a submitted task with these events, unless it has been begun.
+
+        A call with the `attempt` that took it says True again.
+        """
+        keys, attempt = (self.keys.input, self.keys.submitted), attempt or token_hex(12)
+        arguments = as_arguments(entries)
+        return bool(await self.connection.run(_TAKE, keys, task_id, attempt, *arguments))
 
     async def fail_undelivered(self, now: int) -> None:
         late = await self.connection.call(
@@ -180,7 +186,7 @@ class Mailbox(Reader):
 
     async def commands(self, runtime: str, after: str) -> list[tuple[str, bytes]]:
         """Commands that no connector has finished, with their ids. Waits a while for the first."""
-        entries = await self.connection.read(self.keys.commands(runtime), after, 16)
+        entries = await self.connection.read(self.keys.commands(runtime), after, FEW)
         return [(entry.decode(), fields.get(b"command", b"")) for entry, fields in entries]
 
     async def finish(self, runtime: str, command_id: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from interrupt_bridge.errors import RedisUnavailable
 from interrupt_bridge.lifecycle.records import Record, Task, decode_record, page_key
-from interrupt_bridge.store import dead_letters
+from interrupt_bridge.store import bounded, dead_letters
 from interrupt_bridge.store.connection import Connection, Script
 from interrupt_bridge.store.dead_letters import DeadLetter
 from interrupt_bridge.store.keys import Keys, asked_field, check_format, position
@@ -18,7 +18,7 @@ STUCK_MS = 400
 SILENT_MS = 3000
 
 _INSPECT, _RETRY, _NOW = Script("inspect"), Script("retry"), Script("now")
-_SNAPSHOT = Script("snapshot")
+_SNAPSHOT, _APPLIED = Script("snapshot"), Script("applied")
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class StreamStatus:
     dead_letters: int
     workers: list[str]
     offset: str
+    input_ahead_seconds: float
+    """How far the input's ids are ahead of Redis's clock."""
 
 
 class Reader:
@@ -69,6 +71,8 @@ class Reader:
 
     async def last_offset(self) -> str:
         """The offset of the last update ever logged, even if it has been trimmed."""
+        if offset := await self.connection.call("HGET", self.keys.meta, "offset"):
+            return str(offset.decode())
         try:
             info = await self.connection.call("XINFO STREAM", self.keys.log)
         except RedisUnavailable as error:
@@ -118,12 +122,8 @@ class Reader:
         return int(await self.connection.run(_NOW, [self.keys.meta]))
 
     async def has_applied(self, entry: str) -> bool:
-        cursor = await self.connection.call("HGET", self.keys.meta, "cursor")
-        if position((cursor or b"0").decode()) >= position(entry):
-            return True
-        # After a failover, the entry may be gone and the cursor never reach it.
-        after = b"(" + (cursor or b"0")
-        return not await self.connection.call("XRANGE", self.keys.input, after, entry, "COUNT", 1)
+        """Whether all is applied up to an entry's id, or up to a time in the form of one."""
+        return bool(await self.connection.run(_APPLIED, (self.keys.meta, self.keys.input), entry))
 
     async def is_stuck(self, now: int) -> bool:
         """Whether an event has waited too long for a worker, or none has swept of late."""
@@ -134,13 +134,14 @@ class Reader:
     async def asked_updates(self) -> AsyncIterator[list[bytes]]:
         """The asked update of each pending request, in pages. The oldest page is first."""
         async for keys in self.pages(self.keys.pending):
-            yield list(filter(None, await self.fields([asked_field(key) for key in keys])))
+            names = list(map(asked_field, keys))
+            yield list(filter(None, await bounded.fields(self.connection, self.keys.state, names)))
 
     async def status(self) -> StreamStatus:
         k = self.keys
-        now, flat, added, dead, pending, tasks, oldest, workers = await self.connection.run(
-            _INSPECT, (k.input, k.dead, k.meta, k.pending, k.open, k.workers)
-        )
+        keys = k.input, k.dead, k.meta, k.pending, k.open, k.workers
+        found = await self.connection.run(_INSPECT, keys)
+        now, flat, added, newest, dead, pending, tasks, oldest, workers = found
         meta = pairs(flat)
         check_format(self.stream, meta.get(b"format"))
         request = await self.record(oldest.decode()) if oldest else None
@@ -154,15 +155,14 @@ class Reader:
             dead_letters=dead,
             workers=sorted(worker.decode() for worker in workers),
             offset=meta.get(b"offset", b"0-0").decode(),
+            input_ahead_seconds=max(position(newest.decode())[0] - now, 0) / 1000,
         )
 
     async def dead_letters(self) -> AsyncIterator[DeadLetter]:
         """The dead letters there are now, oldest first. One that dies again is not revisited."""
-        key, start = self.keys.dead, "-"
-        newest = await self.connection.call("XREVRANGE", key, "+", "-", "COUNT", 1)
-        while newest and (
-            page := await self.connection.call("XRANGE", key, start, newest[0][0], "COUNT", 16)
-        ):
+        key, start, call = self.keys.dead, "-", self.connection.call
+        newest = await call("XREVRANGE", key, "+", "-", "COUNT", 1)
+        while newest and (page := await call("XRANGE", key, start, newest[0][0], "COUNT", 2)):
             for letter_id, fields in page:
                 yield dead_letters.from_fields(letter_id, fields)
             start = "(" + page[-1][0].decode()

@@ -20,9 +20,13 @@ LOAD_KEYS = 2000
 CLAIM_MS = 60_000
 """How long a claim on a request keeps other answers, and the deadline, from closing it."""
 
-_READ, _COMMIT, _PREPARE = Script("read"), Script("commit"), Script("prepare")
-_TRIM, _FORGET, _EXPIRE = Script("trim"), Script("forget"), Script("expire")
-_LOAD, _TRIM_HISTORY = Script("load"), Script("trim_history")
+_READ, _LOAD, _MEMORY = Script("read"), Script("load"), Script("memory")
+_TRIM, _TRIM_HISTORY, _FORGET = Script("trim"), Script("trim_history"), Script("forget")
+# By `Writer.overdraft`.
+_COMMIT, _PREPARE, _EXPIRE = (
+    {allowed: Script(name, allow_oom=allowed) for allowed in (False, True)}
+    for name in ("commit", "prepare", "expire")
+)
 
 Entry = tuple[str, dict[bytes, bytes]]
 
@@ -50,6 +54,12 @@ class Writer:
         self.connection = connection
         self.stream = stream
         self.keys = Keys(stream)
+        self.overdraft = False
+        """While set, it also writes to a Redis that is full."""
+
+    async def memory(self) -> int:
+        """Redis's estimate of the bytes in the stream's keys."""
+        return int(await self.connection.run(_MEMORY, list(self.keys.types)))
 
     async def prepare(self, worker: str) -> tuple[int, bool]:
         """Create the keys that are missing, and record the worker's heartbeat.
@@ -59,7 +69,13 @@ class Writer:
         k = self.keys
         keys = list(dict.fromkeys((k.input, k.log, k.meta, k.workers, *k.types)))
         reply = await self.connection.run(
-            _PREPARE, keys, FORMAT, GROUP, worker, new_revision(), *map(k.types.get, keys)
+            _PREPARE[self.overdraft],
+            keys,
+            FORMAT,
+            GROUP,
+            worker,
+            new_revision(),
+            *map(k.types.get, keys),
         )
         if reply[0] == b"format":
             check_format(self.stream, reply[1])
@@ -88,7 +104,13 @@ class Writer:
         # redis-py would copy bytes three times, but sends a memoryview as it is.
         bulk = [memoryview(part) for part in (commit.keys, commit.records, commit.updates)]
         reply = await self.connection.run(
-            _COMMIT, keys, old.revision, new.revision, pack(commit.plan), *bulk, *counted(dead)
+            _COMMIT[self.overdraft],
+            keys,
+            old.revision,
+            new.revision,
+            pack(commit.plan),
+            *bulk,
+            *counted(dead),
         )
         if reply[0] == b"conflict":
             raise Conflict
@@ -106,7 +128,7 @@ class Writer:
     async def trim(self, input_ms: int, log_ms: int, dead_ms: int, state_ms: int) -> bool:
         """Drop some of what is older than these ages. Return whether more may be left."""
         k = self.keys
-        keys = k.input, k.log, k.dead, k.meta, k.runtimes
+        keys = k.input, k.log, k.dead, k.meta, k.runtimes, k.submitted
         retention = input_ms, log_ms, dead_ms, state_ms
         return bool(await self.connection.run(_TRIM, keys, GROUP, *retention))
 
@@ -163,7 +185,7 @@ class Writer:
             (key, claim_field(key), fields["runtime"], fields["event"]) for key, fields in events
         )
         keys = k.input, k.state, k.pending, k.deadlines, k.owed
-        return int(await self.connection.run(_EXPIRE, keys, CLAIM_MS, *arguments))
+        return int(await self.connection.run(_EXPIRE[self.overdraft], keys, CLAIM_MS, *arguments))
 
     async def _read(self, key: str, after: str, last: Any, count: int, size: int) -> Read:
         stored, now, more, flat = await self.connection.run(

@@ -14,6 +14,7 @@ from interrupt_bridge.lifecycle.records import Chunk, keys_of
 from interrupt_bridge.lifecycle.tasks import Unfinished
 from interrupt_bridge.store import dead_letters
 from interrupt_bridge.store.commit import Commit, Draft
+from interrupt_bridge.store.keys import position
 from interrupt_bridge.store.writer import Entry
 
 log = logging.getLogger(__name__)
@@ -67,6 +68,8 @@ class Batch:
         # Each entry with its event, or the reason why it is a dead letter, or None to skip it.
         self._decoded: deque[tuple[str, dict[bytes, bytes], Event | str | None]] = deque()
         keys: list[str] = []
+        # A producer may make up an id, and Redis then counts on from it.
+        ahead = entries and position(entries[-1][0])[0] > now
         for entry, fields in entries:
             event: Event | str | None
             try:
@@ -77,6 +80,8 @@ class Batch:
                 event = internal_error(entry, error)
             if type(event) is Event:
                 keys += event.keys()
+                if ahead:
+                    event.at = min(event.at, now)
             self._decoded.append((entry, fields, event))
         self.keys = list(filter(None, keys))
         """The records to load before `apply`."""

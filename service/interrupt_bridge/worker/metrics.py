@@ -30,6 +30,7 @@ GAUGES = {
     "oldest_pending_seconds": "How long the oldest has waited",
     "lag": "Entries that have yet to be applied",
     "dead_letters": "Dead letters that are kept",
+    "input_ahead_seconds": "How far the input's ids are ahead of Redis's clock",
 }
 ANSWER_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600, inf)
 

@@ -8,7 +8,7 @@ it reads again from the cursor. So there is no lease to expire and nothing to re
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
-from time import monotonic, time
+from time import monotonic
 from typing import Any
 
 from interrupt_bridge.jobs import let_requests_leave
@@ -27,6 +27,8 @@ A full delivery suggests a backlog, which is read from the cursor in larger batc
 SLICE_SECONDS = 1.0
 """How long one job may go on before the stream's other jobs get their turn."""
 STAND_BY_SECONDS = 0.25
+AHEAD_MS = 1000
+"""An id this far past Redis's clock does not tell the time."""
 
 Report = Callable[[Outcome, int, int], None]
 """Told of each commit: its outcome, its number of updates, and the publishes refused."""
@@ -47,6 +49,8 @@ class Processor:
         self._rival_cursor: str | None = None
         """While standing by for another worker: where the cursor was at the last look."""
         self._rival_seen = 0.0
+        self._redis_epoch_ms = 0.0
+        """Redis's clock less this machine's monotonic one, as of the last read."""
 
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[None]:
@@ -78,7 +82,7 @@ class Processor:
             try:
                 async with self.exclusive():
                     read = await self._writer.read()
-                    backlog = read.more
+                    backlog, self._redis_epoch_ms = read.more, read.now - monotonic() * 1000
                     self._cache.follow(read.head)
                     try:
                         await self._apply_from(read)
@@ -118,8 +122,10 @@ class Processor:
         head = self._cache.head
         if head is None or self._cache.full or position(entries[0][0]) <= position(head.cursor):
             return False
-        # Redis's clock when the entry was added, unless a producer made up a later id.
-        now = min(position(entries[-1][0])[0], int(time() * 1000))
+        # An id is Redis's clock when the entry was added, unless a producer made up a later one.
+        now = position(entries[-1][0])[0]
+        if now > self._redis_epoch_ms + monotonic() * 1000 + AHEAD_MS:
+            return False
         batch = Batch(entries, now, self._failed)
         await self._cache.load(batch.keys)
         for outcome in batch.apply(self._cache.state, self._policy, self._draft):
@@ -128,7 +134,7 @@ class Processor:
 
     async def _apply_from(self, read: Read) -> None:
         """While the rules run over one batch, Redis commits the last and serves the next two."""
-        deadline = monotonic() + SLICE_SECONDS
+        deadline = monotonic() + (0 if self._writer.overdraft else SLICE_SECONDS)
         committing: asyncio.Task[None] | None = None
         reading: asyncio.Task[Read] | None = None
         loading: asyncio.Task[None] | None = None

@@ -17,6 +17,7 @@ from interrupt_bridge.lifecycle.records import (
 )
 from interrupt_bridge.lifecycle.states import Reason, TaskState
 from interrupt_bridge.settings import WorkerSettings
+from interrupt_bridge.store.connection import RedisFull
 from interrupt_bridge.store.keys import position
 from interrupt_bridge.store.mailbox import Mailbox
 from interrupt_bridge.store.writer import Conflict, NotPrepared, Writer
@@ -24,7 +25,8 @@ from interrupt_bridge.worker.cache import Cache
 from interrupt_bridge.worker.deadline_rejections import DeadlineRejections
 from interrupt_bridge.worker.lost_runtimes import LostRuntimes
 from interrupt_bridge.worker.metrics import StreamMetrics
-from interrupt_bridge.worker.processor import SLICE_SECONDS, Processor
+from interrupt_bridge.worker.overdraft import Overdraft
+from interrupt_bridge.worker.processor import AHEAD_MS, SLICE_SECONDS, Processor
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +51,8 @@ class Sweep:
         self._processor = processor
         self._metrics = metrics
         self._worker = worker
+        self._overdraft = Overdraft(writer, int(settings.history_retention * 1000))
+        self._ids_ahead = False
         self._window_ms = int(settings.dedup_window * 1000)
         self._history = int(settings.history_retention * 1000), settings.history_bytes
         kept = settings.input_retention, settings.log_retention, settings.dead_retention
@@ -58,16 +62,34 @@ class Sweep:
         # Cleaning comes first: it also works when Redis is out of memory, and may be the cure.
         with suppress(NotPrepared, Conflict):
             await self._clean()
-        await self._prepare()
+        try:
+            await self._prepare()
+        except RedisFull:
+            await self._work_off_backlog()
+            await self._prepare()
         if not await self._processor.standing_by():
             await self._processor.catch_up()
             now = await self._mailbox.now()
-            for index in (self._writer.keys.deadlines, self._writer.keys.pending):
-                await self._expire(index, now)
+            await self._expire(now, SLICE_SECONDS)
             await self._mailbox.fail_undelivered(now)
             connectors = await self._mailbox.connectors(quietly=True)
             await self._rejections.send(connectors)
             await self._lost.look(connectors, now)
+
+    async def _work_off_backlog(self) -> None:
+        """Redis is full. Unread events and pending prompts leave it only by being applied."""
+        writer, deadline = self._writer, monotonic() + SLICE_SECONDS
+        while monotonic() < deadline and await self._overdraft.make_room():
+            writer.overdraft = True
+            try:
+                await self._prepare()
+                await self._processor.catch_up()
+                await self._expire(now := await self._mailbox.now(), 0)
+            finally:
+                writer.overdraft = False
+            await writer.trim(0, *self._retention_ms[1:])
+            if await self._mailbox.has_applied(f"{now + 1}-0"):
+                return
 
     async def _prepare(self) -> None:
         lost, recreated = await self._writer.prepare(self._worker)
@@ -81,6 +103,7 @@ class Sweep:
 
     async def _clean(self) -> None:
         read = await self._writer.read(count=1)
+        self._watch_ids(position(read.head.cursor)[0] - read.now)
         deadline = monotonic() + SLICE_SECONDS
         writer, more = self._writer, True
         while more and monotonic() < deadline:
@@ -90,10 +113,16 @@ class Sweep:
         if await self._processor.standing_by():
             return
         # An unread event is judged by what was known when it was written.
-        now = position(read.entries[0][0])[0] if read.entries else read.now
+        now = min(position(read.entries[0][0])[0], read.now) if read.entries else read.now
         deadline = monotonic() + SLICE_SECONDS
         while await self._forget(now - self._window_ms) and monotonic() < deadline:
             pass
+
+    def _watch_ids(self, ahead_ms: int) -> None:
+        if ahead_ms > AHEAD_MS and not self._ids_ahead:
+            about = {"stream": self._writer.stream, "seconds": ahead_ms // 1000}
+            log.error("the stream's ids are ahead of Redis's clock: let XADD choose", extra=about)
+        self._ids_ahead = ahead_ms > AHEAD_MS
 
     async def _forget(self, horizon: int) -> bool:
         """Forget some of the records last changed before `horizon`. False if none is left."""
@@ -112,17 +141,17 @@ class Sweep:
             self._cache.forgot(gone)
         return True
 
-    async def _expire(self, index: str, now: int) -> None:
+    async def _expire(self, now: int, seconds: float) -> None:
+        """Expire what is overdue: one page of each index, and more while there is time."""
         # `expires_at` is published in whole seconds, rounded up.
         now -= now % 1000
-        deadline, claimed = monotonic() + SLICE_SECONDS, 0
-        while monotonic() < deadline:
-            keys = await self._writer.overdue(index, now, claimed, EXPIRIES_AT_ONCE)
-            if not keys:
-                return
-            events = [(key, _past_deadline(key)) for key in keys]
-            claimed += await self._writer.expire(events)
-            await self._processor.catch_up()
+        for index in (self._writer.keys.deadlines, self._writer.keys.pending):
+            deadline, claimed = monotonic() + seconds, 0
+            while keys := await self._writer.overdue(index, now, claimed, EXPIRIES_AT_ONCE):
+                claimed += await self._writer.expire([(key, _past_deadline(key)) for key in keys])
+                await self._processor.catch_up()
+                if monotonic() > deadline:
+                    break
 
 
 def _abandon(task: Task) -> Fields:

@@ -3,9 +3,13 @@
 -- for delivery compete for it, and one wins.
 --
 -- KEYS: input, submitted
--- ARGV: task id, then each entry as a count and its fields
--- Returns: the last entry's id, or nil if the task had been taken
-if not redis.call('ZSCORE', KEYS[2], ARGV[1]) then return false end
-local id = append_all(KEYS[1], 2)
-redis.call('ZREM', KEYS[2], ARGV[1])
-return id
+-- ARGV: task id, a random word that names this attempt, then each entry as a count and its fields
+-- The winning attempt stays in `submitted` for a minute, with the negative of the time as its score.
+-- Returns: 1, also for a repeat of the attempt that won, or 0 if another had taken the task
+local input, submitted, task_id, attempt = KEYS[1], KEYS[2], ARGV[1], ARGV[2]
+if not redis.call('ZSCORE', submitted, task_id) then
+  return redis.call('ZSCORE', submitted, attempt) and 1 or 0
+end
+redis.call('ZADD', submitted, digits(-now_ms()), attempt)
+append_all(input, 3)
+return redis.call('ZREM', submitted, task_id)
