@@ -65,4 +65,4 @@ redis:
 	@sh scripts/setup-redis.sh
 
 agents:
-	@sh scripts/setup-npm.sh opencode reasonix gemini codex-acp axe
+	@sh scripts/setup-npm.sh opencode reasonix gemini codex-acp claude-code codex axe

@@ -12,6 +12,8 @@ for name; do
     reasonix) package=reasonix@1.38.11 ;;
     gemini) package=@google/gemini-cli@0.72.0 ;;
     codex-acp) package=@agentclientprotocol/codex-acp@2.13.0 ;;
+    claude-code) package=@anthropic-ai/claude-code@2.1.358 ;;
+    codex) package=@openai/codex@0.177.3 ;;
     axe) package=axe-core@4.14.1 ;;
     biome) package=@biomejs/biome@2.6.11 ;;
     esac

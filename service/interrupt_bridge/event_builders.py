@@ -124,6 +124,11 @@ def question_replied(
     return replace(built, resolves=request_id)
 
 
+def question_replied_unseen(request_id: str) -> NewEvent:
+    """The agent got answers somewhere else, and does not say which."""
+    return replace(event("question.replied", requestID=request_id), resolves=request_id)
+
+
 def answered(answer: Answer) -> NewEvent:
     if answer.type == "permission":
         return permission_replied(answer.request_id, answer.reply, answer.answered_by)

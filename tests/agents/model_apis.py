@@ -74,7 +74,43 @@ def write_responses(reply):
     return _events([*events, {"type": "response.completed", "response": response}])
 
 
+def read_messages(request):
+    def parts(message):
+        content = message["content"]
+        for block in [{"text": content}] if isinstance(content, str) else content:
+            if block.get("type") == "tool_result":
+                yield "tool", _text(block.get("content"))
+            else:
+                yield message["role"], block.get("text", "")
+
+    return [part for message in request["messages"] for part in parts(message)]
+
+
+def write_messages(reply):
+    if isinstance(reply, str):
+        blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": reply})]
+    else:
+        blocks = [
+            (
+                {"type": "tool_use", "id": _call_id(), "name": each["name"], "input": {}},
+                {"type": "input_json_delta", "partial_json": each["arguments"]},
+            )
+            for each in reply
+        ]
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    message = {"id": f"msg_{token_hex(6)}", "role": "assistant", "content": [], "usage": usage}
+    events = [{"type": "message_start", "message": message | {"type": "message", "model": "test"}}]
+    for index, (block, delta) in enumerate(blocks):
+        events.append({"type": "content_block_start", "index": index, "content_block": block})
+        events.append({"type": "content_block_delta", "index": index, "delta": delta})
+        events.append({"type": "content_block_stop", "index": index})
+    stop = {"stop_reason": "end_turn" if isinstance(reply, str) else "tool_use"}
+    events.append({"type": "message_delta", "delta": stop, "usage": usage})
+    return _events([*events, {"type": "message_stop"}])
+
+
 BY_PATH = {
+    "/messages": (read_messages, write_messages),
     "/chat/completions": (read_chat, write_chat),
     ":streamGenerateContent": (read_gemini, write_gemini),
     "/responses": (read_responses, write_responses),

@@ -133,6 +133,8 @@ class Answering:
             known = request.answers_digest
             return None if known is None else known == digest_of_answers(answer.answers)
         if answer.type == "question":
+            if ours and request.resolution == Resolution.REPLIED and not request.answers_digest:
+                return None  # All that is known is that the question is over.
             return request.resolution == Resolution.REJECTED
         # A connector sends `once` for `always` if that would also approve an expired prompt.
         if request.detail is None or (answer.reply, request.detail) == ("always", "once"):

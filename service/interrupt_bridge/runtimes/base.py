@@ -33,6 +33,10 @@ class NotSent(RuntimeFailure):
     """The request certainly never left, so it is safe to try again."""
 
 
+class Unconfirmed(RuntimeFailure):
+    """The answer has left, and the runtime does not show whether it took it. That is no fault."""
+
+
 @dataclass(frozen=True)
 class Declaration:
     """What a runtime says of itself. The connector adds the abilities."""

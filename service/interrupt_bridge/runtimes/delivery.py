@@ -10,7 +10,7 @@ from interrupt_bridge.jobs import Backoff
 from interrupt_bridge.lifecycle.records import request_key
 from interrupt_bridge.runtimes.answer_check import deliverable
 from interrupt_bridge.runtimes.appender import Appender
-from interrupt_bridge.runtimes.base import NotSent, Runtime, RuntimeFailure
+from interrupt_bridge.runtimes.base import NotSent, Runtime, RuntimeFailure, Unconfirmed
 from interrupt_bridge.store import leases
 from interrupt_contracts.commands import Answer
 
@@ -78,7 +78,8 @@ class Delivery:
             except RuntimeFailure as error:
                 about = {"request": answer.request_id, "cause": str(error)}
                 log.warning("an answer may not have arrived, and is not sent again", extra=about)
-                self._appender.troubles.note("deliver", str(error))
+                if not isinstance(error, Unconfirmed):
+                    self._appender.troubles.note("deliver", str(error))
                 return "unconfirmed"
             try:
                 await self._mark_in_the_end("taken" if taken else "refused")

@@ -1,0 +1,60 @@
+"""The real Claude Code in a terminal: offline, with an empty environment and a home of its own."""
+
+import json
+
+from tests.agents.model import Model
+from tests.agents.real import confined, installed
+from tests.agents.terminal import Terminal
+
+QUIET = (
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL",
+    "DISABLE_TELEMETRY",
+    "DISABLE_ERROR_REPORTING",
+    "DISABLE_AUTOUPDATER",
+)
+
+
+class ClaudeCode:
+    def __init__(self, home, directory):
+        self.home, self.directory = home, directory
+        self.config = home / "config"
+        self.config.mkdir(parents=True)
+        self.settings = self.config / "settings.json"
+        self.model = Model()
+        self.terminal = None
+
+    def start(self, mcp_servers=None, **variables):
+        known = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": ["dummy"]},
+            "projects": {str(self.directory): {"hasTrustDialogAccepted": True}},
+            "mcpServers": mcp_servers or {},
+        }
+        (self.config / ".claude.json").write_text(json.dumps(known))
+        binary = installed("claude-code/node_modules/@anthropic-ai/claude-code-*/claude")
+        variables |= dict.fromkeys(QUIET, 1)
+        variables |= dict.fromkeys(("CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR"), self.home / "tmp")
+        command = confined(
+            [binary, "--permission-mode", "manual"],
+            self.home,
+            self.model,
+            TERM="xterm-256color",
+            CLAUDE_CONFIG_DIR=self.config,
+            ANTHROPIC_BASE_URL=self.model.url.removesuffix("/v1"),
+            ANTHROPIC_API_KEY="dummy",
+            **variables,
+        )
+        self.terminal = Terminal(command, self.directory)
+        self.terminal.sees("manual mode")
+
+    def say(self, *steps):
+        script = self.model.script(*steps)
+        self.terminal.type(script.prompt)
+        self.terminal.press("Enter")
+        return script
+
+    def close(self):
+        if self.terminal:
+            self.terminal.close()
+        self.model.shutdown()
