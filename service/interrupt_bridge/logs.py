@@ -30,6 +30,12 @@ def _as_text(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
+def warning_line(message: str) -> str:
+    """For where a logger cannot be called."""
+    record = logging.LogRecord(__name__, logging.WARNING, "", 0, message, None, None)
+    return JsonFormatter().format(record)
+
+
 def configure(level: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(JsonFormatter())

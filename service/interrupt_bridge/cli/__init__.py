@@ -19,6 +19,7 @@ from interrupt_bridge.cli import (
     watch,
 )
 from interrupt_bridge.cli.output import complain
+from interrupt_bridge.cli.unblocked import fill_closed_streams
 from interrupt_bridge.errors import BridgeError, SettingError
 
 
@@ -56,6 +57,7 @@ for command in (
 
 
 def main() -> None:
+    fill_closed_streams()
     try:
         commands(prog_name="interrupt-bridge")
     except BridgeError as error:

@@ -8,20 +8,19 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import cached_property, partial
 from importlib.util import find_spec
-from pathlib import Path
-from secrets import token_urlsafe
 from typing import Any, TypeVar
 
 import httpx
 from starlette.applications import Starlette
 
-from interrupt_bridge import health, logs
+from interrupt_bridge import health, logs, state_files
 from interrupt_bridge.cli import runtimes, welcome
 from interrupt_bridge.cli.options import connected
+from interrupt_bridge.cli.unblocked import unblocked_output
 from interrupt_bridge.client.tasks import TaskClient
 from interrupt_bridge.errors import SettingError
 from interrupt_bridge.jobs import run_together, until_signalled
-from interrupt_bridge.local_redis import private_file, private_redis
+from interrupt_bridge.local_redis import PrivateRedis
 from interrupt_bridge.notify import posting
 from interrupt_bridge.notify.allowed_urls import AllowedUrls
 from interrupt_bridge.notify.metrics import NotifyMetrics
@@ -150,7 +149,6 @@ class Process:
 
 async def serve(given: Given, assemble: Callable[[Process, Given], Awaitable[None]]) -> None:
     """Run the process that `assemble` describes, until a signal or a fatal error."""
-    logs.configure(given.log_level)
 
     async def run() -> None:
         await assemble(process, given)
@@ -161,8 +159,10 @@ async def serve(given: Given, assemble: Callable[[Process, Given], Awaitable[Non
         await run_together(*(job() for job in jobs))
 
     process = Process()
-    async with process.stack:
-        await run_together(until_signalled(), run())
+    with unblocked_output():
+        logs.configure(given.log_level)
+        async with process.stack:
+            await run_together(until_signalled(), run())
 
 
 async def worker(process: Process, given: WorkerSettings) -> None:
@@ -212,7 +212,9 @@ async def up(process: Process, given: UpSettings, sample: bool, with_demo: bool)
     if given.redis_url:
         url = given.redis()
     else:
-        url = await process.stack.enter_async_context(private_redis(given.state_dir))
+        private = await process.stack.enter_async_context(PrivateRedis.running(given.state_dir))
+        process.jobs.append(private.keep_running)
+        url = private.url
     connection = await process.connect(url)
     client = await process.stack.enter_async_context(TaskClient(url, streams=given.stream))
     process.components.append(Worker(connection, given, process.registry))
@@ -240,7 +242,7 @@ async def up(process: Process, given: UpSettings, sample: bool, with_demo: bool)
         if given.gateway_token:
             token = given.gateway_token.get_secret_value()
         else:
-            token = places["Token"] = _kept_token(given.state_dir)
+            token = places["Token"] = state_files.kept_token(given.state_dir)
         # A token that was given is not ours to print.
         sign_in = "" if given.gateway_token else f"#token={token}"
         places["Inbox"] = f"{address}/inbox{sign_in}"
@@ -262,11 +264,3 @@ async def up(process: Process, given: UpSettings, sample: bool, with_demo: bool)
 async def _clear_demos(mailbox: Mailbox, earlier: dict[str, Connector]) -> None:
     await demo.end_tasks_of(mailbox, earlier)
     await asyncio.Future()  # A job that returns would end the process.
-
-
-def _kept_token(state_dir: Path) -> str:
-    """The same at each start, so that clients keep working."""
-    with private_file(state_dir.expanduser() / "gateway.token") as file:
-        if not (token := file.read().strip()):
-            file.write(token := token_urlsafe(24))
-    return token
