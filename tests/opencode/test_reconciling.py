@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from interrupt_bridge import errors
+from interrupt_bridge.runtimes.reconciler import AT_ONCE
 from tests.agents.model import bash, delegate
 from tests.opencode.live import Live
 from tests.opencode.server import OpenCode
@@ -198,3 +199,45 @@ async def test_an_answer_whose_fate_is_unknown_is_not_called_expired(live):
         live.mend_events()
         with pytest.raises(errors.AnswerUnconfirmed, match="may have been taken"):
             await answering
+
+
+def test_an_open_tasks_ask_does_not_wait_for_slow_projects(live, tmp_path):
+    live.begin([bash("touch first")], TOUCH)
+    first = live.asked()["request_id"]
+    live.cut_events()
+    live.call("POST", f"/permission/{first}/reply", {"reply": "once"})
+    until(lambda: [r for r in live.call("GET", "/permission") if r["id"] != first], timeout=60)
+    for number in range(14):
+        (project := tmp_path / f"slow-project-{number}").mkdir()
+        live.opencode.request("POST", "/session", {}, project)
+    held, go = [], threading.Event()
+
+    def hold(sent):
+        if b"slow-project" in sent:
+            held.append(sent)
+            go.wait(60)
+
+    live.proxy.lose_reply_to = hold
+    live.mend_events()
+    try:
+        assert live.asked(2)["details"]["command"] == "touch marker"
+        until(lambda: live.interrupts("resolved"))
+        until(lambda: len(held) == AT_ONCE)
+        assert not live.connector.logged("a directory")
+    finally:
+        go.set()
+
+
+def test_a_directory_whose_requests_break_off_stops_no_other(live, tmp_path):
+    live.cut_events()
+    live.begin(TOUCH)
+    live.listed()
+    (project := tmp_path / "breaks-off").mkdir()
+    live.opencode.prompt(live.script([bash("touch other")]), directory=project)
+    until(lambda: live.opencode.request("GET", "/permission", directory=project), timeout=60)
+    live.proxy.refuse = b"breaks-off"
+    assert live.asked()["details"]["command"] == "touch marker"
+    until(lambda: live.connector.logged("a directory"))
+    live.proxy.refuse = None
+    assert live.asked(2)["details"]["command"] == "touch other"
+    live.opencode.request("POST", "/instance/dispose", directory=project)

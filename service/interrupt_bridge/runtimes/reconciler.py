@@ -5,14 +5,16 @@ busy could close a newer prompt; these name what they close, so a late one is ha
 """
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
+from typing import Any
 
 from interrupt_bridge import event_builders as build
 from interrupt_bridge.errors import RedisUnavailable
 from interrupt_bridge.event_builders import NewEvent
+from interrupt_bridge.jobs import stop
 from interrupt_bridge.lifecycle.records import Request, Session, Task, session_key
 from interrupt_bridge.lifecycle.states import Reason, RequestPhase, TaskStage
 from interrupt_bridge.runtimes.appender import Appender
@@ -30,6 +32,9 @@ RECENT_SECONDS = 300.0
 IN_FLIGHT_SECONDS = 0.5
 """How long the runtime's own account of an ending gets, to arrive ahead of ours."""
 STARTING_MS = 30_000
+RETRY_SECONDS = 2.0
+AT_ONCE = 4
+"""Directories. The first read of one loads that project, and answers must still get through."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,16 @@ class OpenTask:
     task: Task
     root: Session
     waiting: list[str]
+    directories: set[str | None]
+    """Where its sessions are. A subagent may work elsewhere than its root."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What waits and what runs in one directory."""
+
+    listed: list[Listed]
+    running: Collection[str]
 
 
 class Reconciler:
@@ -49,6 +64,13 @@ class Reconciler:
         self._canceling = canceling
         self._asked: set[str] = set()
         self._recent: dict[str, float] = {}
+        self._unread: set[str | None] = set()
+        """Directories in which something may have been missed, until they can be read."""
+        self._room = asyncio.Semaphore(AT_ONCE)
+        self._room_for_tasks = asyncio.Semaphore(AT_ONCE)
+        """Apart, or a task would queue behind every directory."""
+        self._failed = False
+        """The runtime failed in this pass, in a way that may soon be over."""
         self._due = asyncio.Event()
 
     def notice(self, event: NewEvent) -> None:
@@ -72,7 +94,10 @@ class Reconciler:
                     self._troubles.clear("reconcile")
             except (RedisUnavailable, RuntimeFailure) as error:
                 self._troubles.note("reconcile", str(error))
-                await asyncio.sleep(2)
+                self._failed = True
+            if self._failed:
+                self._failed = False
+                await asyncio.sleep(RETRY_SECONDS)
                 self._due.set()
             with suppress(TimeoutError):
                 async with asyncio.timeout(1):
@@ -92,42 +117,76 @@ class Reconciler:
         self._recent = {
             d: at for d, at in self._recent.items() if monotonic() - at < RECENT_SECONDS
         }
-        directories = {each.root.directory for each in tasks} | set(self._recent)
-        directories.update(filter(None, self._troubles.places("reconcile")))
-        if everywhere:
-            directories |= await self._runtime.directories()
-        listed, running, unreadable = await self._survey(directories)
-        await self._tend(list(listed.values()), running)
+        unread, surveys = set(self._unread), dict[str | None, asyncio.Task[Survey | None]]()
+        jobs: list[asyncio.Task[Any]] = []
 
-        endings: list[NewEvent] = []
-        for each in tasks:
-            if each.task.id not in self._canceling and each.root.directory not in unreadable:
-                with suppress(Rejected):  # The next pass asks again.
-                    endings += await self._endings(each, listed, running, now, everywhere)
+        def read(directories: Iterable[str | None]) -> None:
+            for directory in directories:
+                if directory not in surveys:
+                    surveys[directory] = asyncio.create_task(self._survey(directory))
+                    jobs.append(surveys[directory])
+
+        try:
+            for each in tasks:
+                read(each.directories)
+                missed = everywhere or bool(unread & each.directories)
+                its = [surveys[directory] for directory in each.directories]
+                jobs.append(asyncio.create_task(self._settle(each, its, now, missed)))
+            read([*reversed(self._recent), *unread])
+            try:
+                read(await self._runtime.directories() if everywhere else ())
+            except RuntimeFailure:
+                await asyncio.gather(*jobs)
+                raise
+            await asyncio.gather(*jobs)
+        finally:
+            await stop(*jobs)
+
+    async def _survey(self, directory: str | None) -> Survey | None:
+        """Read a directory, and publish its asks at once. None if it cannot be read."""
+        try:
+            async with self._room:
+                listed = await self._runtime.listed(directory)
+                running = await self._runtime.running(directory)
+                await self._tend(listed, running)
+        except RuntimeFailure as error:
+            # One project that is broken or slow must not stop the others.
+            self._note_failure(directory, error)
+            return None
+        self._unread.discard(directory)
+        self._troubles.clear("reconcile", directory or ".")
+        return Survey(listed, running)
+
+    async def _settle(
+        self, each: OpenTask, surveys: list[asyncio.Task[Survey | None]], now: int, missed: bool
+    ) -> None:
+        """End what is over of a task, as soon as its own directories have been read."""
+        listed: dict[str, Listed] = {}
+        running: set[str] = set()
+        for reading in surveys:
+            if (survey := await reading) is None:
+                return
+            listed |= {request.id: request for request in survey.listed}
+            running.update(survey.running)
+        if each.task.id in self._canceling:
+            return
+        try:
+            async with self._room_for_tasks:
+                endings = await self._endings(each, listed, running, now, missed)
+        except RuntimeFailure as error:
+            self._note_failure(each.root.directory, error)
+            return
         if endings:
             await asyncio.sleep(IN_FLIGHT_SECONDS)
         for ending in endings:
             self._appender.put(ending)
 
-    async def _survey(
-        self, directories: set[str | None]
-    ) -> tuple[dict[str, Listed], set[str], set[str | None]]:
-        """What waits and what runs, and the directories of which that is unknown."""
-        listed: dict[str, Listed] = {}
-        running: set[str] = set()
-        unreadable: set[str | None] = set()
-        for directory in directories:
-            try:
-                listed |= {request.id: request for request in await self._runtime.listed(directory)}
-                running.update(await self._runtime.running(directory))
-                self._troubles.clear("reconcile", directory or ".")
-            except Rejected as error:
-                # One project with a broken configuration must not stop the others.
-                self._troubles.note("reconcile", str(error), directory or ".")
-                unreadable.add(directory)
-        return listed, running, unreadable
+    def _note_failure(self, directory: str | None, error: RuntimeFailure) -> None:
+        self._troubles.note("reconcile", str(error), directory or ".")
+        self._unread.add(directory)
+        self._failed |= not isinstance(error, Rejected)
 
-    async def _tend(self, listed: list[Listed], running: set[str]) -> None:
+    async def _tend(self, listed: list[Listed], running: Collection[str]) -> None:
         """Publish the asks that were missed, and dismiss requests that nobody may answer."""
         known = await self._mailbox.requests(self._name, (request.id for request in listed))
         for request in listed:
@@ -184,8 +243,16 @@ class Reconciler:
         mailbox, found = self._mailbox, []
         for task in await mailbox.open_tasks(self._name):
             if root := await mailbox.record(session_key(task.runtime, task.root)):
-                found.append(OpenTask(task, root, await mailbox.waiting(task)))
+                waiting = await mailbox.waiting(task)
+                found.append(OpenTask(task, root, waiting, await self._places(root, waiting)))
         return found
+
+    async def _places(self, root: Session, waiting: list[str]) -> set[str | None]:
+        requests = await self._mailbox.requests(self._name, waiting)
+        askers = {request.session for request in requests.values() if request and request.session}
+        keys = [session_key(self._name, name) for name in {*askers, *root.busy} - {root.id}]
+        others = await self._mailbox.records(keys)
+        return {root.directory, *(each.directory for each in others if each and each.directory)}
 
 
 def _rejection(request: Listed) -> Answer:

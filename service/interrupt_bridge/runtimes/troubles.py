@@ -34,9 +34,6 @@ class Troubles:
     def clear(self, step: Step, place: str | None = None) -> None:
         self._causes.pop((step, place), None)
 
-    def places(self, step: Step) -> list[str | None]:
-        return [place for its, place in self._causes if its == step]
-
     def lines(self) -> list[str]:
         if monotonic() - self._delivery_failed > DELIVERY_SECONDS:
             self.clear("deliver")
