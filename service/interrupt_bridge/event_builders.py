@@ -18,6 +18,14 @@ Fields = dict[str, str]
 
 
 @dataclass(frozen=True)
+class Delta:
+    """More of a part's text."""
+
+    part_id: str
+    text: str
+
+
+@dataclass(frozen=True)
 class NewEvent:
     """An event on its way to the stream, and what a connector must know about it."""
 
@@ -33,6 +41,10 @@ class NewEvent:
     """It may end a turn or expire a prompt, so it must be applied before any approval."""
     recheck: bool = False
     """The runtime's state may have changed in a way that no event will tell."""
+    session: str | None = None
+    """Its session's held deltas go before it. Without one, all sessions' do."""
+    delta: Delta | None = None
+    """All that it says, so it can be joined with its neighbours."""
 
     def fields(self, runtime: str, provider: str | None = None) -> Fields:
         """The stream entry that carries it."""
@@ -80,7 +92,7 @@ def event(kind: str, **properties: Any) -> NewEvent:
     """Any event. A property that is None is left out."""
     # With an id, an append whose reply was lost can be repeated.
     whole = {"id": token_hex(12), "type": kind, "properties": _given(**properties)}
-    return NewEvent(json.dumps(whole))
+    return NewEvent(json.dumps(whole), session=properties.get("sessionID"))
 
 
 def asked(request_id: str, session_id: str, ask: Ask, expires_in: float | None = None) -> NewEvent:
@@ -155,7 +167,8 @@ def text_part(session_id: str, part_id: str, kind: str, text: str, *, done: bool
 
 
 def text_delta(session_id: str, part_id: str, text: str) -> NewEvent:
-    return event("message.part.delta", sessionID=session_id, partID=part_id, delta=text)
+    built = event("message.part.delta", sessionID=session_id, partID=part_id, delta=text)
+    return replace(built, delta=Delta(part_id, text))
 
 
 def tool_part(

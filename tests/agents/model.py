@@ -32,6 +32,15 @@ def delegate(prompt, agent="general"):
     return call("task", description="A subtask", prompt=prompt, subagent_type=agent)
 
 
+class Streamed(str):
+    """Text that the model gives word by word. `before_word(number)` may take its time."""
+
+    def __new__(cls, text, before_word):
+        self = super().__new__(cls, text)
+        self.before_word = before_word
+        return self
+
+
 class Script:
     """The model's replies in one turn. Each is text, a list of tool calls, an HTTP status, or a
     `threading.Event` to wait for. A prompt that holds `prompt` selects the script."""
@@ -108,8 +117,16 @@ class _Handler(BaseHTTPRequestHandler):
             reply = self.server.reply_to(request, read(request))
             if isinstance(reply, int):
                 return self._send(reply, "application/json", '{"error": {"message": "No credit"}}')
+            if isinstance(reply, Streamed):
+                return self._stream(write(reply), reply.before_word)
             return self._send(200, "text/event-stream", write(reply))
         return self._send(404, "application/json", "{}")
+
+    def _stream(self, body, before_word):
+        self._send(200, "text/event-stream", "")
+        for number, event in enumerate(re.split(r"(?<=\n\n)", body)):
+            before_word(number)
+            self.wfile.write(event.encode())
 
     def _send(self, status, content_type, body):
         self.send_response(status)

@@ -5,11 +5,12 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice, takewhile
+from itertools import islice
 
 from interrupt_bridge.errors import BridgeError, RedisUnavailable
 from interrupt_bridge.event_builders import NewEvent
 from interrupt_bridge.jobs import Backoff, polls
+from interrupt_bridge.runtimes.joiner import Joiner
 from interrupt_bridge.runtimes.troubles import Troubles
 from interrupt_bridge.store.leases import Lease, LeaseTaken
 from interrupt_bridge.timing import LEASE_SECONDS
@@ -20,6 +21,8 @@ RENEW_SECONDS = LEASE_SECONDS / 5
 MAX_BYTES = 32 * 1024 * 1024
 BYTES_AN_ENTRY = 500
 BATCH = 100
+BATCH_BYTES = 1024 * 1024
+"""So that a slow link carries a batch well within the lease. A larger entry goes alone."""
 
 
 class Overflow(BridgeError):
@@ -39,6 +42,7 @@ class Appender:
         """Counts the times after which Redis may have lost something."""
         self.closings = 0
         """Counts the events that may end a turn or expire a prompt."""
+        self._joiner = Joiner(self._enqueue)
         self._queue: deque[NewEvent] = deque()
         self._ahead: deque[NewEvent] = deque()
         """Resolutions of answers that were delivered. They go before the queue."""
@@ -50,7 +54,7 @@ class Appender:
         self._wake = asyncio.Event()
 
     def __len__(self) -> int:
-        return len(self._queue) + len(self._ahead)
+        return len(self._joiner) + len(self._queue) + len(self._ahead)
 
     @property
     def idle(self) -> bool:
@@ -59,6 +63,9 @@ class Appender:
     def put(self, event: NewEvent) -> None:
         if self._bytes > MAX_BYTES:
             raise Overflow("more events arrived than the buffer holds")
+        self._joiner.put(event)
+
+    def _enqueue(self, event: NewEvent) -> None:
         self._bytes += len(event.json) + BYTES_AN_ENTRY
         self._queue.append(event)
         self.closings += event.closes
@@ -105,8 +112,14 @@ class Appender:
             if not self._ahead and not self._ready():
                 return
 
+    async def finish(self) -> None:
+        """The tenure is ending, so held deltas go too."""
+        self._joiner.release()
+        await self.flush()
+
     async def sent(self) -> None:
         """Wait until every event put so far is in Redis."""
+        self._joiner.release()
         wanted = self._sent + len(self._queue)
         async for _ in polls():
             if self._sent >= wanted:
@@ -129,10 +142,15 @@ class Appender:
                 await (self.lease.forget() if forget else self.lease.release())
 
     def _ready(self) -> list[NewEvent]:
-        first = islice(self._queue, BATCH)
-        if self._deliveries:
-            return list(takewhile(lambda event: not (event.closes or event.resolves), first))
-        return list(first)
+        ready: list[NewEvent] = []
+        size = 0
+        for event in islice(self._queue, BATCH):
+            size += len(event.json.encode(errors="replace"))
+            held_back = self._deliveries and (event.closes or event.resolves)
+            if held_back or (ready and size > BATCH_BYTES):
+                break
+            ready.append(event)
+        return ready
 
     async def _append_some(self) -> None:
         ahead, ready = list(self._ahead), self._ready()

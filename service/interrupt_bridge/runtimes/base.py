@@ -140,8 +140,8 @@ class Rereadable(Runtime):
     """A server that can say what waits and what runs, so that missed events can be made up for."""
 
     @abstractmethod
-    async def directories(self) -> set[str]:
-        """Where a request may be waiting that the bridge has never heard of."""
+    async def directories(self) -> Collection[str]:
+        """Where a request may be waiting that the bridge has never heard of, likeliest first."""
 
     @abstractmethod
     async def listed(self, directory: str | None) -> list[Listed]: ...

@@ -32,6 +32,8 @@ from interrupt_contracts.commands import Connector
 log = logging.getLogger(__name__)
 
 REDECLARE_SECONDS = 30.0
+LAST_EVENTS_SECONDS = 0.5
+"""How long a process that is stopping waits for Redis to take what it has heard."""
 
 
 class WhenTaken(StrEnum):
@@ -193,12 +195,16 @@ class RuntimeConnector:
                     *([reconciler.run()] if reconciler else []),
                 )
         except asyncio.CancelledError:
+            if len(appender):
+                with suppress(TimeoutError, BridgeError, LeaseTaken):
+                    async with asyncio.timeout(LAST_EVENTS_SECONDS):
+                        await appender.finish()
             if isinstance(reconciler, HeldReconciler):
                 await reconciler.end_all()
             raise
         except (RuntimeFailure, Overflow) as error:
             self._enter(State.DISCONNECTED, str(error))
-            await appender.flush()
+            await appender.finish()
             raise
         finally:
             self._appender = None

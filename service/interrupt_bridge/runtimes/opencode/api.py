@@ -86,7 +86,7 @@ class Api:
         self._check(response)
         try:
             return json.loads(response.content) if response.content else True
-        except ValueError:
+        except (ValueError, RecursionError):
             raise RuntimeFailure(f"{self._where} did not answer {url} with JSON") from None
 
     def _check(self, response: httpx.Response) -> None:

@@ -1,13 +1,17 @@
 """OpenCode as a `Runtime`. Sessions use its v1 or its v2 API, and both are served."""
 
 import json
+import logging
 import time
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from interrupt_bridge.event_builders import NewEvent, event
+import msgspec
+from pydantic import ValidationError
+
+from interrupt_bridge.event_builders import NewEvent, event, text_delta
 from interrupt_bridge.lifecycle.sessions import ABORT
 from interrupt_bridge.lifecycle.visible_text import digest
 from interrupt_bridge.runtimes.base import (
@@ -20,7 +24,7 @@ from interrupt_bridge.runtimes.base import (
     Standing,
     TakesMessages,
 )
-from interrupt_bridge.runtimes.opencode import requests, turns
+from interrupt_bridge.runtimes.opencode import requests, slimming, turns, unusable
 from interrupt_bridge.runtimes.opencode.api import Api
 from interrupt_bridge.runtimes.opencode.asks import completed
 from interrupt_bridge.runtimes.opencode.late_errors import Heard, LateErrors
@@ -28,9 +32,10 @@ from interrupt_bridge.runtimes.opencode.policy import MARKER, Policy, is_marked
 from interrupt_contracts.commands import Answer, Identity, Prompt, SubagentPolicy
 from interrupt_contracts.events import PROPERTIES, InterruptType
 
+log = logging.getLogger(__name__)
+
 TYPES: tuple[InterruptType, ...] = ("permission", "question")
 PERMISSIONS = ("permission.asked", "permission.v2.asked")
-NOT_EVENTS = ("sync", "server.connected", "server.heartbeat")
 ENDINGS = ("session.idle", "session.error", "session.deleted")
 # An abort leaves requests behind, and a v2 turn ends with no idle.
 RECHECKS = (
@@ -48,6 +53,9 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
         self._policy = policy
         self._linked: dict[str, bool] = {}
         """Sessions whose ancestry has been given, and whether the policy covers each."""
+        self._subagents: set[str] = set()
+        self._refused: set[str] = set()
+        """Requests that have become a dead letter."""
         self._deleted: set[str] = set()
         self._aborting: set[str] = set()
 
@@ -75,12 +83,11 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
                 yield self._hear(heard)
 
     async def _hear(self, stream: AsyncIterator[Heard]) -> AsyncIterator[NewEvent]:
+        slimmer = slimming.Slimmer()
         async for heard in stream:
             kind, body, session, idle = heard.kind, heard.body, heard.session, heard.idle
             if not kind:
                 yield NewEvent(heard.raw)  # The worker keeps it as a dead letter.
-                continue
-            if kind in NOT_EVENTS:
                 continue
             if session and kind in PROPERTIES:
                 for link in await self._ancestry(session):
@@ -97,32 +104,49 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
                 yield replace(
                     event("session.error", sessionID=session, error={"name": ABORT}), closes=True
                 )
-            raw, directory = heard.raw, heard.envelope.get("directory") if session else None
-            if kind in PERMISSIONS:
-                heard.envelope["payload"]["properties"] = await completed(
-                    self._api, body, directory
-                )
-                raw = json.dumps(heard.envelope, separators=(",", ":"))
-            yield NewEvent(
-                raw,
-                directory=directory,
-                asks=body.get("id") if kind.endswith(".asked") else None,
-                resolves=body.get("requestID"),
-                closes=idle or kind in ENDINGS,
-                recheck=kind in RECHECKS,
-            )
+            kept = slimmer.slim(kind, body, of_subagent=session in self._subagents)
+            if kept is None and kind not in RECHECKS:
+                continue
+            built = _event(heard, kept or {})
+            if kind in PROPERTIES and kind.endswith(".asked"):
+                for ask in await self._usable(built, kind, body):
+                    yield ask
+            else:
+                yield built
 
     async def missed_ask(self, request: Listed) -> list[NewEvent]:
-        ask = request.ask
-        if (whole := json.loads(ask.json))["type"] in PERMISSIONS:
-            whole["properties"] = await completed(self._api, whole["properties"], ask.directory)
-            ask = replace(ask, json=json.dumps(whole))
-        return [*await self._ancestry(request.session_id), ask]
+        whole, links = json.loads(request.ask.json), await self._ancestry(request.session_id)
+        return [*links, *await self._usable(request.ask, whole["type"], whole["properties"])]
+
+    async def _usable(self, ask: NewEvent, kind: str, body: dict[str, Any]) -> list[NewEvent]:
+        """The ask as it is to be published. Failing that, its dead letter, once."""
+        forms = [ask]
+        if kind in PERMISSIONS:
+            # The call's arguments may be all that is wrong with it.
+            bodies = await completed(self._api, body, ask.directory), body | {"inputUnknown": True}
+            forms = [_with_properties(ask, each) for each in bodies]
+        why = None
+        for form in forms:
+            if (why := unusable.why_unusable(form)) is None:
+                return [form]
+        request_id = str(body.get("id"))
+        known = request_id in self._refused
+        if len(self._refused) > MAX_KNOWN:
+            self._refused.clear()
+        self._refused.add(request_id)
+        # If this fails, the request stays listed, and the reconciler brings it here again.
+        with suppress(RuntimeFailure, ValidationError):
+            await self.answer(_refusal(kind, body, ask.directory, unusable.refusal(str(why))))
+        if known:
+            return []
+        log.warning("an ask cannot be shown, and is rejected", extra={"cause": why})
+        return [replace(ask, json=forms[-1].json[: unusable.DEAD_LETTER_CHARACTERS], asks=None)]
 
     async def _ancestry(self, session_id: str) -> list[NewEvent]:
         """Events that link the session to its root, unless they have been given already."""
         if len(self._linked) > MAX_KNOWN:
             self._linked.clear()
+            self._subagents.clear()
             self._deleted.clear()
         line: list[dict[str, Any]] = []
         current: str | None = session_id
@@ -132,12 +156,17 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
             line.append(info or {"id": current})
             current = line[-1].get("parentID")
         self._linked |= {info["id"]: is_marked(info) for info in line}
-        return [event("session.updated", info=info) for info in reversed(line)]
+        self._subagents.update(info["id"] for info in line if info.get("parentID"))
+        return [
+            event("session.updated", sessionID=info["id"], info=slimming.session_info(info))
+            for info in reversed(line)
+        ]
 
-    async def directories(self) -> set[str]:
+    async def directories(self) -> list[str]:
         since = int(time.time() * 1000) - RECENT_MS
         sessions = await self._api.get("experimental", "session", start=since, limit=MAX_KNOWN)
-        return {session["directory"] for session in sessions or ()}
+        latest_first = sorted(sessions or (), key=lambda each: -each["time"]["updated"])
+        return list(dict.fromkeys(session["directory"] for session in latest_first))
 
     async def listed(self, directory: str | None) -> list[Listed]:
         api = self._api
@@ -213,6 +242,50 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
             return False
         self._aborting.add(session_id)
         return bool(await self._api.post("session", session_id, "abort"))
+
+
+def _event(heard: Heard, body: dict[str, Any]) -> NewEvent:
+    kind, session = heard.kind, heard.session
+    part_id, text = body.get("partID"), body.get("delta")
+    if kind == "message.part.delta" and session and type(part_id) is type(text) is str:
+        return text_delta(session, str(part_id), str(text))
+    raw = heard.raw
+    if body is not heard.body:
+        raw = _json(heard.envelope | {"payload": heard.envelope["payload"] | {"properties": body}})
+    return NewEvent(
+        raw,
+        directory=heard.envelope.get("directory") if session else None,
+        asks=body.get("id") if kind.endswith(".asked") else None,
+        resolves=body.get("requestID"),
+        closes=heard.idle or kind in ENDINGS,
+        recheck=kind in RECHECKS,
+        session=session or None,
+    )
+
+
+def _with_properties(ask: NewEvent, body: dict[str, Any]) -> NewEvent:
+    whole = json.loads(ask.json)
+    whole.get("payload", whole)["properties"] = body
+    return replace(ask, json=_json(whole))
+
+
+def _json(value: object) -> str:
+    try:
+        return msgspec.json.encode(value).decode()
+    except UnicodeEncodeError:  # Half a surrogate pair, which only an escape can carry.
+        return json.dumps(value, separators=(",", ":"))
+
+
+def _refusal(kind: str, body: dict[str, Any], directory: str | None, message: str) -> Answer:
+    permission = kind in PERMISSIONS
+    return Answer(
+        request_id=body.get("id", ""),
+        type="permission" if permission else "question",
+        session_id=body.get("sessionID", ""),
+        directory=directory,
+        reply="reject",
+        message=message if permission else None,
+    )
 
 
 def _short(text: str) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 from interrupt_bridge.event_builders import event
 from interrupt_bridge.lifecycle.sessions import ABORT
 from interrupt_bridge.runtimes.base import LatestTurn
+from interrupt_bridge.runtimes.opencode import slimming
 
 LOST = "OpenCode stopped before the turn was over"
 DELETED = LatestTurn(2**62, [], "canceled", "canceled", seen_to_end=False)
@@ -22,7 +23,7 @@ def from_v1(session_id: str, messages: list[dict[str, Any]]) -> LatestTurn:
     began, error = last["time"]["created"], last.get("error")
     start = max((n for n, message in enumerate(messages) if begins_turn(message)), default=0)
     output = [
-        event("message.part.updated", sessionID=session_id, part=part)
+        event("message.part.updated", sessionID=session_id, part=slimming.part(part))
         for message in messages[start:]
         if message["info"]["role"] == "assistant" and not message["info"].get("summary")
         for part in message["parts"]
