@@ -37,7 +37,8 @@ def _bytes(bench: Bench, opencode: OpenCode, contender: str) -> float:
     command = [str(bench.beside.absolute())] if contender == "beside" else None
     with bench.running(contender) as rig:
         rig.env["OPENCODE_SERVER_PASSWORD"] = PASSWORD
-        rig.start("opencode", "--url", opencode.url, command=command).wait_ready()
+        flags = "--url", opencode.url, "--log-level", "error"
+        rig.start("opencode", *flags, command=command).wait_ready()
         empty, began = _memory(bench), []
 
         def pace(number: int) -> None:
