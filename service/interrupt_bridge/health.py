@@ -5,7 +5,8 @@ import logging
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Protocol
+from time import monotonic
+from typing import Any, Protocol
 
 import uvicorn
 from prometheus_client import (
@@ -20,6 +21,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from interrupt_bridge.errors import SettingError
+from interrupt_bridge.timing import REQUEST_SECONDS
 
 log = logging.getLogger(__name__)
 
@@ -98,8 +100,22 @@ class _Server(uvicorn.Server):
 
     async def main_loop(self) -> None:
         # Uvicorn's own loop wakes ten times a second, which is most of an idle worker's work.
+        waiting: dict[tuple[Any, Any], float] = {}
         while not await self.on_tick(0):
             await asyncio.sleep(1)
+            # Uvicorn has no limit on the time that a request's headers take.
+            now = monotonic()
+            waiting = {each: waiting.get(each, now) for each in self._between_requests()}
+            for (connection, _), since in waiting.items():
+                if now - since >= REQUEST_SECONDS:
+                    connection.transport.close()
+
+    def _between_requests(self) -> Iterator[tuple[Any, Any]]:
+        """Each connection that no request is being served on, with the last one that was."""
+        for connection in self.server_state.connections:
+            last = getattr(connection, "cycle", None)
+            if last is None or last.response_complete:
+                yield connection, last
 
 
 async def serve_http(app: ASGIApp, listener: socket.socket) -> None:

@@ -14,6 +14,8 @@ SWEEP_SECONDS = _seconds("SWEEP", 1)
 """Between two sweeps of a stream."""
 LEASE_SECONDS = _seconds("LEASE", 5)
 """How long a connector keeps its runtime's name without a sign of life."""
+REQUEST_SECONDS = _seconds("REQUEST", 30)
+"""How long an HTTP caller gets to send its headers, and then again for its body."""
 SEND_SECONDS = _seconds("SEND", 15)
 """How long a target gets to take a notification."""
 LOST_SECONDS = _seconds("LOST", 15)

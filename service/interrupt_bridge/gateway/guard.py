@@ -16,11 +16,11 @@ from interrupt_bridge.client.grants import Grant, Keyring
 from interrupt_bridge.client.tasks import TaskClient
 from interrupt_bridge.errors import RedisUnavailable
 from interrupt_bridge.gateway import access
+from interrupt_bridge.timing import REQUEST_SECONDS
 
 log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 1024 * 1024
-BODY_SECONDS = 30
 RECHECK_SECONDS = 1.5
 """How often an open request's token is looked up again, and how long Redis gets for that."""
 LOG_SECONDS = 10
@@ -179,11 +179,11 @@ async def _body(request: Request) -> bytes:
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise too_large
     try:
-        async with asyncio.timeout(BODY_SECONDS):
+        async with asyncio.timeout(REQUEST_SECONDS):
             async for piece in request.stream():
                 body += piece
                 if len(body) > MAX_BODY_BYTES:
                     raise too_large
     except TimeoutError:
-        raise Refusal(408, f"The body took more than {BODY_SECONDS} s") from None
+        raise Refusal(408, f"The body took more than {REQUEST_SECONDS:g} s") from None
     return bytes(body)
