@@ -6,7 +6,7 @@ import json
 import pytest
 
 from interrupt_bridge.client.tasks import TaskClient
-from interrupt_bridge.gateway.fanout import Listener
+from interrupt_bridge.gateway.listener import Listener, Queued
 from tests.support import events as e
 from tests.support.waiting import eventually
 
@@ -33,7 +33,7 @@ async def updates_after(snapshot, log):
     """What a listener that was given the whole log passes on, up to the task's end."""
     listener, found = Listener(), []
     for entry in log:
-        listener.put(json.dumps(entry).encode())
+        listener.put(Queued.parse(json.dumps(entry).encode()))
     async with asyncio.timeout(30):
         while log[-1] not in found[-1:]:
             found.append(await listener.next_after(snapshot))

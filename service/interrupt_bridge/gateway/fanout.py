@@ -2,76 +2,22 @@
 
 import asyncio
 import logging
-from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
-from typing import Any
 
 import msgspec
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from interrupt_bridge.client.snapshots import Snapshot
 from interrupt_bridge.client.tasks import TaskClient
 from interrupt_bridge.errors import BridgeError, LogGap
+from interrupt_bridge.gateway.listener import Listener, Queued
 from interrupt_bridge.jobs import Backoff, run_together
 
 log = logging.getLogger(__name__)
 
-MAX_BEHIND_BYTES = 8 * 1024 * 1024
 CHECK_SECONDS = 2
 PROMPTS = ""
 """In place of a task's id: the asked and resolved updates of all tasks."""
-
-
-class StreamBroken(BridgeError):
-    """Updates were missed. Subscribing again gives a new snapshot."""
-
-
-class Listener:
-    """A queue of one task's updates, for one HTTP stream."""
-
-    def __init__(self) -> None:
-        self._entries: deque[bytes] = deque()
-        self._bytes = 0
-        self._broken: str | None = None
-        self._wake = asyncio.Event()
-
-    def put(self, entry: bytes) -> bool:
-        """False if the reader has fallen too far behind."""
-        if self._bytes > MAX_BEHIND_BYTES:
-            self.fail("this stream was read too slowly")
-            return False
-        self._entries.append(entry)
-        self._bytes += len(entry)
-        self._wake.set()
-        return True
-
-    def fail(self, why: str) -> None:
-        self._entries.clear()
-        self._broken = why
-        self._wake.set()
-
-    async def next_after(self, snapshot: Snapshot) -> dict[str, Any]:
-        """The next log entry that is newer than the snapshot."""
-        while True:
-            (update,) = (entry := await self.next()).values()
-            logged = update["metadata"]["bridge"]
-            # Another Redis stream may have a task with the same id.
-            if logged["stream"] == snapshot.stream and not snapshot.includes(logged["offset"]):
-                return entry
-
-    async def next(self) -> dict[str, Any]:
-        while True:
-            if self._broken:
-                raise StreamBroken(f"{self._broken}: subscribe to the task again")
-            if not self._entries:
-                self._wake.clear()
-                await self._wake.wait()
-                continue
-            raw = self._entries.popleft()
-            self._bytes -= len(raw)
-            entry: dict[str, Any] = msgspec.json.decode(raw)
-            return entry
 
 
 class _Addressed(msgspec.Struct):
@@ -137,8 +83,11 @@ class Fanout:
                 await backoff.wait()
 
     def _dispatch(self, task_id: str, raw: bytes) -> None:
-        for listener in list(self._listeners.get(task_id, ())):
-            if not listener.put(raw):
+        if task_id not in self._listeners:
+            return
+        entry = Queued.parse(raw)
+        for listener in list(self._listeners[task_id]):
+            if not listener.put(entry):
                 self._slow.inc()
                 self._remove(task_id, listener)
 

@@ -22,8 +22,9 @@ from starlette.responses import Response, StreamingResponse
 from interrupt_bridge.client.tasks import TaskClient
 from interrupt_bridge.errors import BridgeError
 from interrupt_bridge.gateway.access import client_of
-from interrupt_bridge.gateway.fanout import PROMPTS, Fanout, Listener
+from interrupt_bridge.gateway.fanout import PROMPTS, Fanout
 from interrupt_bridge.gateway.inbox import cards
+from interrupt_bridge.gateway.listener import Listener
 
 HEALTH_SECONDS = 2
 PAGE = 200
