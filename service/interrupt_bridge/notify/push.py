@@ -9,8 +9,9 @@ from functools import partial
 from time import monotonic
 
 import httpx
+import msgspec
 
-from interrupt_bridge.client import snapshots
+from interrupt_bridge.client import protobuf_fit, snapshots
 from interrupt_bridge.errors import RedisUnavailable
 from interrupt_bridge.jobs import run_together, stop
 from interrupt_bridge.lifecycle import wire
@@ -55,7 +56,7 @@ class _PushTarget(Target):
 
     async def _relay(self, follower: Follower, updates: AsyncGenerator[Logged, None]) -> None:
         async for logged in updates:
-            await follower.persist(partial(self._post, logged.raw, monotonic()))
+            await follower.persist(partial(self._post, _body(logged), monotonic()))
             if logged.update.get("status", {}).get("state") in TERMINAL_STATES:
                 return
             await follower.done(logged)
@@ -98,6 +99,12 @@ class _PushTarget(Target):
         if push.scheme:
             headers["authorization"] = f"{push.scheme} {push.credentials}".strip()
         return await posting.post(self._http, push.url, body, headers)
+
+
+def _body(logged: Logged) -> bytes:
+    """The receiver parses it with protobuf."""
+    kind = "statusUpdate" if logged.is_status else "artifactUpdate"
+    return msgspec.json.encode({kind: protobuf_fit.update(logged.update)})
 
 
 class PushSender:

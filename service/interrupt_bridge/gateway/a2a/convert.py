@@ -8,6 +8,7 @@ from uuid import uuid4
 from a2a import types
 from google.protobuf.json_format import ParseDict
 
+from interrupt_bridge.client import protobuf_fit
 from interrupt_bridge.client.snapshots import Snapshot
 from interrupt_bridge.lifecycle import prompt_text, wire
 from interrupt_bridge.lifecycle.records import Piece
@@ -19,7 +20,6 @@ Update = types.TaskStatusUpdateEvent | types.TaskArtifactUpdateEvent
 
 WAITING, WORKING = "TASK_STATE_INPUT_REQUIRED", "TASK_STATE_WORKING"
 FAILED = "TASK_STATE_FAILED"
-MAX_STRUCT_DEPTH = 20
 
 
 def interrupt_of(asked: Json) -> Json:
@@ -34,7 +34,7 @@ def task(snapshot: Snapshot) -> types.Task:
         "id": record.id,
         "contextId": record.context,
         "status": wire.current_status(record),
-        "artifacts": [wire.artifact(piece) for piece in snapshot.output],
+        "artifacts": [protobuf_fit.artifact(wire.artifact(piece)) for piece in snapshot.output],
         "metadata": metadata,
     }
     if record.state != TaskState.SUBMITTED:
@@ -50,6 +50,7 @@ def task(snapshot: Snapshot) -> types.Task:
 
 def update(entry: Json, *, hub: bool) -> Update:
     if artifact := entry.get("artifactUpdate"):
+        artifact = protobuf_fit.update(artifact)
         return ParseDict(artifact, types.TaskArtifactUpdateEvent(), ignore_unknown_fields=True)
     body = entry["statusUpdate"]
     status, shared = body["status"], body["metadata"]["shared"]
@@ -76,18 +77,7 @@ def with_text(details: Json) -> Json:
 def _for_protobuf(interrupt: Json) -> Json:
     if "details" not in interrupt:
         return interrupt
-    details = with_text(interrupt["details"])
-    if not _fits_protobuf(details.get("input"), MAX_STRUCT_DEPTH):
-        details["input"] = json.dumps(details["input"], ensure_ascii=False)
-    return interrupt | {"details": details}
-
-
-def _fits_protobuf(value: object, depth: int) -> bool:
-    """A Struct refuses deep nesting, and would round a large integer."""
-    if isinstance(value, dict | list):
-        inner = value.values() if isinstance(value, dict) else value
-        return depth > 0 and all(_fits_protobuf(each, depth - 1) for each in inner)
-    return not isinstance(value, int) or abs(value) <= 2**53
+    return protobuf_fit.interrupt(interrupt | {"details": with_text(interrupt["details"])})
 
 
 def opening_for_hub(snapshot: Snapshot) -> Iterator[types.Task | Update]:

@@ -1,0 +1,61 @@
+"""Puts an agent's free-form JSON into a form that A2A's protobuf messages can carry.
+
+A value that does not fit is given as JSON text, so nothing of it is lost.
+"""
+
+import json
+from typing import Any
+
+Json = dict[str, Any]
+
+MAX_DEPTH = 20
+MAX_VALUES = 5000
+"""Protobuf converts each value in Python, and every other caller waits meanwhile."""
+
+
+def interrupt(given: Json) -> Json:
+    details = given.get("details", {})
+    if "input" not in details:
+        return given
+    return given | {"details": details | {"input": _carried(details["input"])}}
+
+
+def artifact(given: Json) -> Json:
+    parts = [
+        part | {"data": {name: _carried(value) for name, value in part["data"].items()}}
+        if "data" in part
+        else part
+        for part in given["parts"]
+    ]
+    return given | {"parts": parts}
+
+
+def update(given: Json) -> Json:
+    """A status update or an artifact update, as it was logged."""
+    if "artifact" in given:
+        return given | {"artifact": artifact(given["artifact"])}
+    shared = (metadata := given["metadata"])["shared"]
+    if "interrupt" not in shared:
+        return given
+    shared = shared | {"interrupt": interrupt(shared["interrupt"])}
+    return given | {"metadata": metadata | {"shared": shared}}
+
+
+def _carried(value: object) -> object:
+    return value if _fits(value) else json.dumps(value, ensure_ascii=False)
+
+
+def _fits(value: object) -> bool:
+    """A Struct refuses deep nesting, and would round a large integer."""
+    level, count = [value], 0
+    for _ in range(MAX_DEPTH + 1):
+        count += len(level)
+        if count > MAX_VALUES or any(isinstance(v, int) and abs(v) > 2**53 for v in level):
+            return False
+        nested = [
+            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
+        ]
+        if not nested:
+            return True
+        level = [inner for values in nested for inner in values]
+    return False
