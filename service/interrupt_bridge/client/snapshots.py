@@ -1,16 +1,19 @@
 """A task as it is at one instant."""
 
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Any, cast
 
 import msgspec
 
 from interrupt_bridge.lifecycle import records, wire
-from interrupt_bridge.lifecycle.artifacts import merge
 from interrupt_bridge.lifecycle.records import Piece, Submission, Task, decode_record
 from interrupt_bridge.lifecycle.states import TaskState
 from interrupt_bridge.store.keys import asked_field, position
 from interrupt_bridge.store.reader import Reader
+
+PAGE_BYTES = 1024 * 1024
+PAGE_CHUNKS = 500
 
 
 @dataclass(frozen=True)
@@ -74,10 +77,43 @@ async def read(reader: Reader, task_id: str, *, output: bool = True) -> Snapshot
 
 
 async def _output(reader: Reader, task: Task) -> list[Piece]:
+    runs: dict[str, list[Piece]] = {}
+    async for piece in _pieces(reader, task):
+        if piece.append and piece.artifact_id in runs:
+            runs[piece.artifact_id].append(piece)
+        else:
+            runs[piece.artifact_id] = [piece]
+    return [
+        Piece(name, run[-1].kind, "".join(piece.content for piece in run), run[0].append)
+        for name, run in runs.items()
+    ]
+
+
+async def _pieces(reader: Reader, task: Task) -> AsyncIterator[Piece]:
     # Chunks never change, so they can be read after the task.
-    chunks = await reader.records([records.chunk_key(task.id, n) for n in range(task.chunks)])
-    whole: dict[str, Piece] = {}
-    for piece in (*(piece for chunk in chunks if chunk for piece in chunk.pieces), *task.output):
-        earlier = whole.get(piece.artifact_id)
-        whole[piece.artifact_id] = merge(earlier, piece) if earlier else piece
-    return list(whole.values())
+    for start in range(0, task.chunks, PAGE_CHUNKS):
+        numbers = range(start, min(start + PAGE_CHUNKS, task.chunks))
+        for page in await _pages(reader, [records.chunk_key(task.id, n) for n in numbers]):
+            for chunk in filter(None, await reader.records(page)):
+                for piece in chunk.pieces:
+                    yield piece
+    for piece in task.output:
+        yield piece
+
+
+async def _pages(reader: Reader, keys: list[str]) -> list[list[str]]:
+    """These keys in groups whose records fill at most `PAGE_BYTES`, or are one record."""
+    with reader.connection.failures():
+        async with reader.connection.redis.pipeline(transaction=False) as pipeline:
+            for key in keys:
+                pipeline.hstrlen(reader.keys.state, key)
+            sizes = await pipeline.execute()
+    pages: list[list[str]] = []
+    room = 0
+    for key, size in zip(keys, sizes, strict=True):
+        if not pages or size > room:
+            pages.append([])
+            room = PAGE_BYTES
+        pages[-1].append(key)
+        room -= size
+    return pages

@@ -42,6 +42,7 @@ class Conversation:
     latest: dict[str, tuple[str, Latest | None]]
     """By stream: the key of the last task that a client submitted to it, and that record."""
     open: Snapshot | None
+    """Its open task, without the output."""
     prompt_digest: str | None
     """The digest of the text that began the open task, if a client submitted it."""
     session: Session | None
@@ -78,8 +79,10 @@ class TaskClient(Desk):
                 return True
         return False
 
-    async def task(self, task_id: str) -> Snapshot | None:
-        read = [await snapshots.read(mailbox, task_id) for mailbox in self._mailboxes.values()]
+    async def task(self, task_id: str, *, output: bool = True) -> Snapshot | None:
+        read = [
+            await snapshots.read(box, task_id, output=output) for box in self._mailboxes.values()
+        ]
         found = [
             snapshot
             for snapshot in read
@@ -181,8 +184,8 @@ class TaskClient(Desk):
             async with asyncio.timeout(CANCEL_SECONDS):
                 while not snapshot.task.ended:
                     await asyncio.sleep(0.05)
-                    snapshot = await snapshots.read(mailbox, task.id) or snapshot
-        return snapshot
+                    snapshot = await snapshots.read(mailbox, task.id, output=False) or snapshot
+        return await snapshots.read(mailbox, task.id) or snapshot
 
 
 async def _conversation(mailbox: Mailbox, sees: Sees, context_id: str) -> Conversation:
@@ -196,15 +199,15 @@ async def _conversation(mailbox: Mailbox, sees: Sees, context_id: str) -> Conver
     latest = {mailbox.stream: (key, record)}
     if last and not last.task.ended:
         submission = await mailbox.record(records.submission_key(last.task.id))
-        whole = await snapshots.read(mailbox, last.task.id)
-        return Conversation(latest, whole, submission and submission.digest, None)
+        return Conversation(latest, last, submission and submission.digest, None)
     resting = None
     runtimes = {*await mailbox.members(mailbox.keys.runtimes), *await mailbox.connectors()}
     for runtime in (name for name in runtimes if sees(mailbox.stream, name)):
         bound = await mailbox.bound_session(runtime, context_id)
         session = await mailbox.record(records.session_key(runtime, bound or context_id))
         if session and session.task:
-            return Conversation(latest, await snapshots.read(mailbox, session.task), None, None)
+            open = await snapshots.read(mailbox, session.task, output=False)
+            return Conversation(latest, open, None, None)
         if session and not session.parent:
             resting = session
     return Conversation(latest, None, None, resting)

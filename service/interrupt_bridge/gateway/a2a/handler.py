@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
+from dataclasses import replace
 from typing import Any, NoReturn
 
 from a2a import types
@@ -83,7 +84,11 @@ class Handler(RequestHandler):
         with _as_a2a_errors():
             received = await self._receive(params)
             if unclear := received.unclear:
-                yield convert.explanation(unclear) if self._hub else convert.task(unclear)
+                yield (
+                    convert.explanation(unclear)
+                    if self._hub
+                    else convert.task(await self._existing(received.task_id))
+                )
                 return
             async with aclosing(self._follow(received.task_id, hub=self._hub)) as events:
                 async for event in events:
@@ -94,7 +99,7 @@ class Handler(RequestHandler):
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event]:
         with _as_a2a_errors():
-            if (await self._existing(params.id)).task.ended:
+            if (await self._existing(params.id, output=False)).task.ended:
                 raise a2a.UnsupportedOperationError("the task has ended: use GetTask")
             async with aclosing(self._follow(params.id, hub=self._hub)) as events:
                 async for event in events:
@@ -133,7 +138,7 @@ class Handler(RequestHandler):
         self, params: types.CancelTaskRequest, context: ServerCallContext
     ) -> types.Task:
         with _as_a2a_errors():
-            snapshot = await self._existing(params.id)
+            snapshot = await self._existing(params.id, output=False)
             if snapshot.task.ended:
                 raise a2a.TaskNotCancelableError("the task has ended")
             try:
@@ -186,7 +191,7 @@ class Handler(RequestHandler):
         # From before the message, so that none of its task's updates is missed.
         before = await self._client.offsets()
         received = await self._router.receive(params, hub=self._hub)
-        snapshot = await self._existing(received.task_id)
+        snapshot = await self._existing(received.task_id, output=False)
         push.task_id, push.after = received.task_id, before[snapshot.stream]
         await self._client.pushes(snapshot).put(push)
         return received
@@ -194,10 +199,10 @@ class Handler(RequestHandler):
     async def _pushes(self, task_id: str) -> TaskPushes:
         if self._push_allowed is None:
             raise a2a.PushNotificationNotSupportedError
-        return self._client.pushes(await self._existing(task_id))
+        return self._client.pushes(await self._existing(task_id, output=False))
 
-    async def _existing(self, task_id: str) -> Snapshot:
-        snapshot = await self._client.task(task_id)
+    async def _existing(self, task_id: str, *, output: bool = True) -> Snapshot:
+        snapshot = await self._client.task(task_id, output=output)
         if snapshot is None:
             raise a2a.TaskNotFoundError
         return snapshot
@@ -208,13 +213,16 @@ class Handler(RequestHandler):
             snapshot = await self._existing(task_id)
             for event in convert.opening_for_hub(snapshot) if hub else [convert.task(snapshot)]:
                 yield event
+                await asyncio.sleep(0)  # The hub's opening may be long, and others wait.
+            # A stream may stay open for days, and has no more use for the text.
+            snapshot = replace(snapshot, asked=[], output=[])
             ended = snapshot.task.ended
             while not ended:
                 try:
                     async with asyncio.timeout(QUIET_SECONDS):
                         entry = await listener.next_after(snapshot)
                 except TimeoutError:
-                    await self._existing(task_id)
+                    await self._existing(task_id, output=False)
                     continue
                 status = entry.get("statusUpdate", {}).get("status", {})
                 ended = status.get("state") in TERMINAL_STATES
@@ -222,6 +230,8 @@ class Handler(RequestHandler):
 
 
 def _filter(params: types.ListTasksRequest) -> Callable[[Task], bool] | None:
+    if params.status not in types.TaskState.values():
+        raise a2a.InvalidParamsError("status is not a task state")
     state = types.TaskState.Name(params.status) if params.status else None
     since = params.status_timestamp_after.ToMilliseconds()
     if not (params.context_id or state or since):

@@ -5,6 +5,7 @@ import posixpath
 from dataclasses import dataclass
 from hashlib import blake2b
 from pathlib import Path, PurePosixPath
+from time import monotonic
 from typing import Any
 from uuid import uuid4
 
@@ -16,9 +17,12 @@ from interrupt_bridge.client.snapshots import Snapshot
 from interrupt_bridge.client.tasks import Conversation, TaskClient, runtime_for_messages
 from interrupt_bridge.errors import RuntimeOffline
 from interrupt_bridge.gateway.a2a.convert import Json, interrupt_of
+from interrupt_bridge.jobs import polls
 from interrupt_bridge.settings import GatewayOptions
 from interrupt_contracts.commands import Prompt
 from interrupt_contracts.events import MAX_ID_LENGTH
+
+COPY_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -43,12 +47,16 @@ class MessageRouter:
         digest = _digest(message.message_id, message.context_id, message.task_id, text, data)
         context_id = message.context_id or f"ctx_{uuid4().hex}"
         while True:
-            repeated, digest = await self._client.task_of_message(digest)
-            if repeated:
-                return Received(repeated.task.id)
+            # The task is read first. If a copy of this message has changed it, the digest shows it.
             if message.task_id:
-                return await self._continue(await self._named(message), text, data, digest)
-            known = await self._client.conversation(context_id)
+                named = await self._client.task(message.task_id, output=False)
+            else:
+                known = await self._client.conversation(context_id)
+            repeated, digest = await self._repeated(digest)
+            if repeated:
+                return repeated
+            if message.task_id:
+                return await self._continue(_open(named, message), text, data, digest)
             # After a broken stream, the hub sends the same text again under a new message id.
             if known.open and hub and known.prompt_digest == _digest(text):
                 return Received(known.open.task.id)
@@ -57,15 +65,18 @@ class MessageRouter:
             if task_id := await self._submit(request, context_id, text, digest, known):
                 return Received(task_id)
 
-    async def _named(self, message: types.Message) -> Snapshot:
-        snapshot = await self._client.task(message.task_id)
-        if snapshot is None:
-            raise a2a.TaskNotFoundError
-        if message.context_id not in ("", snapshot.task.context):
-            raise a2a.InvalidParamsError("contextId is not the task's")
-        if snapshot.task.ended:
-            raise a2a.UnsupportedOperationError("the task has ended: send its contextId alone")
-        return snapshot
+    async def _repeated(self, digest: str) -> tuple[Received | None, str]:
+        """What became of a copy of this message, and the digest to store it under.
+
+        A copy that has begun to answer a prompt gets a moment to succeed.
+        """
+        tried, _ = await self._client.task_of_message(_tried(digest))
+        deadline = monotonic() + (COPY_SECONDS if tried else 0)
+        async for _ in polls():
+            repeated, free = await self._client.task_of_message(digest)
+            if repeated or monotonic() >= deadline:
+                break
+        return Received(repeated.task.id, was_waiting=bool(tried)) if repeated else None, free
 
     async def _continue(
         self, open: Snapshot, text: str, data: Json | None, digest: str
@@ -76,6 +87,8 @@ class MessageRouter:
         answer = _as_answer(list(map(interrupt_of, open.asked)), text, data)
         if answer is None:
             return Received(task.id, was_waiting=True, unclear=open)
+        # The answer takes effect before it is confirmed, and a copy may arrive in between.
+        await self._client.remember_message(open, _tried(digest))
         await self._client.answer(**answer, runtime=task.runtime)
         # Sent again, this message must not answer the next question.
         await self._client.remember_message(open, digest)
@@ -118,6 +131,21 @@ class MessageRouter:
         )
         submitted = await self._client.submit(runtime, prompt, digest, _digest(text), known)
         return prompt.task_id if submitted else None
+
+
+def _open(named: Snapshot | None, message: types.Message) -> Snapshot:
+    if named is None:
+        raise a2a.TaskNotFoundError
+    if message.context_id not in ("", named.task.context):
+        raise a2a.InvalidParamsError("contextId is not the task's")
+    if named.task.ended:
+        raise a2a.UnsupportedOperationError("the task has ended: send its contextId alone")
+    return named
+
+
+def _tried(digest: str) -> str:
+    """The digest under which an attempt to answer with this message is noted."""
+    return _digest("tried", digest.rstrip("+"))
 
 
 def _content(message: types.Message) -> tuple[str, Json | None]:

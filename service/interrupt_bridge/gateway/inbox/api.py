@@ -93,7 +93,7 @@ async def answer(request: Request) -> Response:
 
 
 async def output(request: Request) -> Response:
-    _, snapshot = await _task(request, Task.model_validate(dict(request.query_params)))
+    _, snapshot = await _task(request, Task.model_validate(dict(request.query_params)), output=True)
     pieces = []
     for piece in snapshot.output[-PIECES:]:
         text = piece.content
@@ -106,7 +106,9 @@ async def output(request: Request) -> Response:
 
 
 async def cancel(request: Request) -> Response:
-    client, snapshot = await _task(request, Task.model_validate_json(await request.body()))
+    client, snapshot = await _task(
+        request, Task.model_validate_json(await request.body()), output=False
+    )
     if not snapshot.task.ended and not (await client.cancel(snapshot)).task.ended:
         raise BridgeError("the cancel is queued, but not confirmed")
     return JSONResponse({})
@@ -172,8 +174,8 @@ def _of_stream(request: Request, stream: str) -> TaskClient:
     return client.of_stream(stream)
 
 
-async def _task(request: Request, wanted: Task) -> tuple[TaskClient, Snapshot]:
+async def _task(request: Request, wanted: Task, *, output: bool) -> tuple[TaskClient, Snapshot]:
     client = _of_stream(request, wanted.stream)
-    if (snapshot := await client.task(wanted.task_id)) is None:
+    if (snapshot := await client.task(wanted.task_id, output=output)) is None:
         raise UnknownRequest("there is no such prompt or task")
     return client, snapshot
