@@ -3,23 +3,26 @@
 `/` and `/hub` serve all runtimes. `/runtimes/NAME` and `/runtimes/NAME/hub` serve one alone.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import formatdate
 from functools import cached_property, lru_cache, partial
+from typing import Any
 from urllib.parse import quote
 
+from a2a.server.jsonrpc_models import JSONParseError
 from a2a.server.request_handlers.response_helpers import build_error_response
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH as CARD_PATH
-from a2a.utils.errors import ContentTypeNotSupportedError
+from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError, InvalidRequestError
+from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from interrupt_bridge.client.tasks import TaskClient, runtime_for_messages
 from interrupt_bridge.errors import BridgeError
-from interrupt_bridge.gateway.a2a import card, extensions
+from interrupt_bridge.gateway import json_limits
+from interrupt_bridge.gateway.a2a import card, extensions, old_calls
 from interrupt_bridge.gateway.a2a.handler import Handler
 from interrupt_bridge.gateway.a2a.messages import MessageRouter
 from interrupt_bridge.gateway.access import client_of
@@ -29,6 +32,8 @@ from interrupt_bridge.settings import GatewayOptions
 
 HUB = "/hub"
 ONE_RUNTIME = "/runtimes/{runtime:path}"
+PING_SECONDS = 3
+"""Under the 5 s after which httpx, and so the SDK's client, gives up on a silent stream."""
 
 
 @dataclass(frozen=True)
@@ -66,12 +71,15 @@ class Endpoints:
         if "json" not in request.headers.get("content-type", "json").lower():
             refusal = ContentTypeNotSupportedError("send application/json")
             return JSONResponse(build_error_response(None, refusal))
-        body = None
-        with suppress(ValueError, RecursionError):  # The SDK reports invalid JSON, below.
+        try:
             body = await request.json()
+        except (ValueError, RecursionError) as error:
+            return JSONResponse(build_error_response(None, JSONParseError(message=str(error))))
+        if problem := json_limits.problem(body) or old_calls.problem(body):
+            return JSONResponse(_refusal(body, problem))
         client, runtime = self._scope(request)
         if _is_extension_call(body):
-            return JSONResponse(await extensions.call(client, await request.json()))
+            return JSONResponse(await extensions.call(client, body))
         handler = Handler(
             client,
             self.fanout,
@@ -81,6 +89,8 @@ class Endpoints:
         )
         (standard,) = create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True)
         response: Response = await standard.endpoint(request)
+        if isinstance(response, EventSourceResponse):
+            response.ping_interval = PING_SECONDS
         return response
 
     async def _card(self, hub: bool, request: Request) -> Response:
@@ -101,12 +111,22 @@ class Endpoints:
         return response
 
 
+def _refusal(body: object, problem: str) -> dict[str, Any]:
+    envelope = body | {"params": None} if isinstance(body, dict) else None
+    if envelope is None or json_limits.problem(envelope):
+        return build_error_response(None, InvalidRequestError(problem))
+    call_id = envelope.get("id")
+    return build_error_response(
+        call_id if type(call_id) in (str, int) else None, InvalidParamsError(problem)
+    )
+
+
 def _is_extension_call(body: object) -> bool:
     return (
         isinstance(body, dict)
         and body.get("jsonrpc") == "2.0"
         and body.get("method") in extensions.METHODS
-        and isinstance(body.get("id"), str | int | None)
+        and type(body.get("id")) in (str, int, type(None))
     )
 
 

@@ -12,6 +12,7 @@ from starlette.routing import Route
 
 from interrupt_bridge import errors
 from interrupt_bridge.client.grants import SIGN_IN_SECONDS, Forbidden, Keyring
+from interrupt_bridge.gateway import json_limits
 from interrupt_bridge.gateway.access import COOKIE
 from interrupt_bridge.gateway.fanout import Fanout
 from interrupt_bridge.gateway.inbox import api, live
@@ -93,6 +94,7 @@ def routes(fanout: Fanout, keyring: Keyring) -> list[Route]:
 
 async def _serve(endpoint: Endpoint, request: Request) -> Response:
     try:
+        await _check_limits(request)
         response = await endpoint(request)
     except ValidationError as error:
         response = JSONResponse({"error": "SettingError", "text": first_problem(error)}, 400)
@@ -105,6 +107,15 @@ async def _serve(endpoint: Endpoint, request: Request) -> Response:
         )
     response.headers.update(HEADERS)
     return response
+
+
+async def _check_limits(request: Request) -> None:
+    try:
+        body = await request.json()
+    except (ValueError, RecursionError):
+        return  # A route that needs JSON says what is wrong.
+    if problem := json_limits.problem(body):
+        raise errors.SettingError(problem)
 
 
 async def _sign_in(keyring: Keyring, request: Request) -> Response:
