@@ -22,6 +22,9 @@ SCENARIOS = {
         limits.footprint,
         limits.housekeeping,
         gateway.streams,
+        gateway.overtaking,
+        gateway.idle_streams,
+        gateway.reading,
         proxy.proxy,
         history.history,
         inbox.inbox,
@@ -48,7 +51,8 @@ def longest_script(server: RedisServer) -> str:
     "--beside",
     type=click.Path(exists=True, dir_okay=False, executable=True, path_type=Path),
     help="Another installation's interrupt-bridge command. `backlog` and `recording` then compare"
-    " this worker with that one, in place of the ordinary handler and the floor.",
+    " this worker with that one, in place of the ordinary handler and the floor."
+    " `overtaking`, `idle_streams` and `reading` measure both installations.",
 )
 def main(names: tuple[str, ...], rounds: int, aof: bool, beside: Path | None) -> None:
     """Run the benchmarks named, or all, on a private Redis. Memory figures need Linux."""

@@ -1,16 +1,25 @@
-"""Many open streams on one gateway."""
+"""The gateway with many streams and much output, and the reading of large tasks and lists."""
 
 import asyncio
 import json
+import os
 import resource
+import signal
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 
 from benchmarks.harness import Bench, peak_megabytes, report
 from tests.support import events as e
-from tests.support.a2a import TOKEN, start_gateway
+from tests.support.a2a import BEARER, TOKEN, start_gateway
+from tests.support.processes import Process
 from tests.support.rig import Rig
 
 STREAMS = 1000
+DELTAS = 20_000
+IDLE_STREAMS, IDLE_SECONDS = 200, 15
 
 
 def streams(bench: Bench) -> None:
@@ -26,6 +35,133 @@ def streams(bench: Bench) -> None:
         report("the gateway's Redis connections", str(connections - others))
         report("streams with exactly their own 3 updates", f"{correct:,}, in {seconds:.1f} s")
         report("the gateway's peak memory", f"{peak_megabytes(gateway):.0f} MB")
+
+
+def overtaking(bench: Bench) -> None:
+    """From the log to an A2A stream: a prompt behind 20,000 deltas of another followed task"""
+    for followers in (1, 10):
+        trials = {n: partial(_overtake, bench, c, followers) for n, c in _installed(bench).items()}
+        for name, seconds in bench.medians(trials).items():
+            report(f"{name}, {followers} following the deltas", f"{seconds:.2f} s")
+
+
+def idle_streams(bench: Bench) -> None:
+    """The gateway's share of a core with 200 streams on which nothing happens"""
+    trials = {name: partial(_idle, bench, command) for name, command in _installed(bench).items()}
+    for name, share in bench.medians(trials).items():
+        report(name, f"{share:.1%}")
+
+
+def reading(bench: Bench) -> None:
+    """GetTask and `pending` at one size, and at ten times that"""
+    for name, command in _installed(bench).items():
+        for what, trial, size in (
+            ("GetTask, 1.2 and 12 MB", _get_task, 2000),
+            ("pending, 2,000 and 20,000", _pending, 2000),
+            ("the same with --json", partial(_pending, flags=("--json",)), 2000),
+        ):
+            sizes = {str(n): partial(trial, bench, command, n) for n in (size, 10 * size)}
+            small, large = bench.medians(sizes).values()
+            report(f"{name}: {what}", f"{small:.3f} s, {large:.3f} s ({large / small:.1f} times)")
+
+
+def _installed(bench: Bench) -> dict[str, list[str] | None]:
+    return {"this": None} | ({"beside": [str(bench.beside.absolute())]} if bench.beside else {})
+
+
+@contextmanager
+def _serving(bench: Bench, command: list[str] | None) -> Iterator[tuple[Rig, Process]]:
+    with bench.running("beside" if command else "worker") as rig:
+        env = {"BRIDGE_GATEWAY_TOKEN": TOKEN}
+        gateway = rig.start("gateway", "--log-level", "error", env=env, command=command)
+        yield rig, gateway.wait_ready()
+
+
+def _load(bench: Bench, rig: Rig, events: list[e.Event]) -> None:
+    bench.load(rig.stream, [json.dumps(event).encode() for event in events])
+    rig.settle()
+
+
+def _overtake(bench: Bench, command: list[str] | None, followers: int) -> float:
+    words = [f"word{n} " for n in range(DELTAS)]
+
+    async def text_of(reader: asyncio.StreamReader) -> str:
+        lines = (await reader.read()).splitlines()
+        results = [json.loads(line[5:])["result"] for line in lines if line.startswith(b"data:")]
+        updates = filter(None, (result.get("artifactUpdate") for result in results))
+        return "".join(update["artifact"]["parts"][0]["text"] for update in updates)
+
+    async def measure(rig: Rig, gateway: Process) -> float:
+        opened = [await _subscribe(gateway.port, t) for t in ["asks", *["talks"] * followers]]
+        # Paused, so that the time begins with everything in the log.
+        gateway.send(signal.SIGSTOP)
+        _load(bench, rig, [*(e.delta("text", word) for word in words), e.asked("p", "other")])
+        texts = asyncio.gather(*(text_of(reader) for reader, _ in opened[1:]))
+        began = time.perf_counter()
+        gateway.send(signal.SIGCONT)
+        await opened[0][0].readuntil(b"INPUT_REQUIRED")
+        seconds = time.perf_counter() - began
+        rig.send(e.idle())
+        assert await texts == ["".join(words)] * followers
+        for _, writer in opened:
+            writer.close()
+        return seconds
+
+    with _serving(bench, command) as (rig, gateway):
+        rig.send(e.busy(), e.part("text", "text", "m", text=""), task_id="talks")
+        rig.send(e.busy("other"), task_id="asks")
+        rig.settle()
+        return asyncio.run(measure(rig, gateway))
+
+
+def _idle(bench: Bench, command: list[str] | None) -> float:
+    async def measure(gateway: Process) -> float:
+        opened = [await _subscribe(gateway.port, f"t{n}") for n in range(IDLE_STREAMS)]
+        before = _cpu_seconds(gateway)
+        await asyncio.sleep(IDLE_SECONDS)
+        used = _cpu_seconds(gateway) - before
+        for _, writer in opened:
+            writer.close()
+        return used / IDLE_SECONDS
+
+    with _serving(bench, command) as (rig, gateway):
+        rig.add([e.entry(e.busy(f"s{n}"), task_id=f"t{n}") for n in range(IDLE_STREAMS)])
+        rig.settle()
+        return asyncio.run(measure(gateway))
+
+
+def _cpu_seconds(process: Process) -> float:
+    fields = Path(f"/proc/{process.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def _get_task(bench: Bench, command: list[str] | None, deltas: int) -> float:
+    call = {"jsonrpc": "2.0", "id": 1, "method": "GetTask", "params": {"id": "t"}}
+    with _serving(bench, command) as (rig, gateway):
+        rig.send(e.busy(), e.part("text", "text", "m", text=""), task_id="t")
+        _load(bench, rig, [e.delta("text", "x" * 600)] * deltas)
+        times = []
+        # The first call competes with the gateway's reading of the log.
+        for _ in range(3):
+            began = time.perf_counter()
+            reply = gateway.post(
+                "/", json=call, headers=BEARER | {"A2A-Version": "1.0"}, timeout=300
+            )
+            times.append(time.perf_counter() - began)
+            assert len(reply.content) > 600 * deltas
+        return min(times)
+
+
+def _pending(
+    bench: Bench, command: list[str] | None, prompts: int, flags: tuple[str, ...] = ()
+) -> float:
+    with bench.running("beside" if command else "worker") as rig:
+        _load(bench, rig, [e.asked(f"per_{n}", f"s{n}") for n in range(prompts)])
+        began = time.perf_counter()
+        done = rig.run("pending", *flags, command=command)
+        seconds = time.perf_counter() - began
+        assert done.stdout.count("per_") >= prompts, done.stderr
+        return seconds
 
 
 async def _drive(rig: Rig, port: int) -> tuple[int, float, int]:

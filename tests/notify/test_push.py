@@ -6,6 +6,7 @@ from google.protobuf.json_format import Parse
 
 from interrupt_bridge.notify.allowed_urls import AllowedUrls
 from tests.acp.support import scripted
+from tests.gateway.test_heavy_tasks import AWKWARD, awkward_calls, inputs_in
 from tests.gateway.test_tokens import add, call
 from tests.support import events as e
 from tests.support.a2a import CARD, connect, request, rpc, start_gateway
@@ -155,3 +156,14 @@ def test_urls_are_compared_by_their_parts():
         assert f"https://hooks.example.com{rest}" not in allowed
     assert "http://hooks.example.com/a2a" not in allowed
     assert "https://user@hooks.example.com/a2a" not in allowed
+
+
+@pytest.mark.usefixtures("task")
+def test_an_input_that_protobuf_cannot_carry_is_pushed_as_json_text(rig, gateway, receiver):
+    rpc(gateway, CREATE, {"taskId": "t", "url": f"{receiver.url}/a2a"})
+    receiver.wait(1)
+    rig.send(*awkward_calls("p-"), e.abort())
+    finished(rig)
+    for each in receiver.taken:
+        Parse(each.body, types.StreamResponse())
+    assert inputs_in([each.json for each in receiver.taken])[::2] == AWKWARD
