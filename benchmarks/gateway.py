@@ -39,15 +39,16 @@ def streams(bench: Bench) -> None:
 
 def overtaking(bench: Bench) -> None:
     """From the log to an A2A stream: a prompt behind 20,000 deltas of another followed task"""
-    for followers in (1, 10):
-        trials = {n: partial(_overtake, bench, c, followers) for n, c in _installed(bench).items()}
-        for name, seconds in bench.medians(trials).items():
-            report(f"{name}, {followers} following the deltas", f"{seconds:.2f} s")
+    trials = {name: partial(_overtake, bench, c, 1) for name, c in _installed(bench).items()}
+    trials["this, with ten streams on the deltas"] = partial(_overtake, bench, None, 10)
+    for name, seconds in bench.medians(trials).items():
+        report(name, f"{seconds:.2f} s")
 
 
 def idle_streams(bench: Bench) -> None:
     """The gateway's share of a core with 200 streams on which nothing happens"""
     trials = {name: partial(_idle, bench, command) for name, command in _installed(bench).items()}
+    trials["this, with the inbox's streams"] = partial(_idle, bench, None, inbox=True)
     for name, share in bench.medians(trials).items():
         report(name, f"{share:.1%}")
 
@@ -114,9 +115,12 @@ def _overtake(bench: Bench, command: list[str] | None, followers: int) -> float:
         return asyncio.run(measure(rig, gateway))
 
 
-def _idle(bench: Bench, command: list[str] | None) -> float:
+def _idle(bench: Bench, command: list[str] | None, inbox: bool = False) -> float:
     async def measure(gateway: Process) -> float:
-        opened = [await _subscribe(gateway.port, f"t{n}") for n in range(IDLE_STREAMS)]
+        opened = [
+            await (_open_inbox(gateway.port) if inbox else _subscribe(gateway.port, f"t{n}"))
+            for n in range(IDLE_STREAMS)
+        ]
         before = _cpu_seconds(gateway)
         await asyncio.sleep(IDLE_SECONDS)
         used = _cpu_seconds(gateway) - before
@@ -128,6 +132,14 @@ def _idle(bench: Bench, command: list[str] | None) -> float:
         rig.add([e.entry(e.busy(f"s{n}"), task_id=f"t{n}") for n in range(IDLE_STREAMS)])
         rig.settle()
         return asyncio.run(measure(gateway))
+
+
+async def _open_inbox(port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    headers = f"Host: x\r\nAuthorization: Bearer {TOKEN}"
+    writer.write(f"GET /inbox/api/events HTTP/1.1\r\n{headers}\r\n\r\n".encode())
+    await reader.readuntil(b"event: health")
+    return reader, writer
 
 
 def _cpu_seconds(process: Process) -> float:

@@ -259,6 +259,7 @@ def test_a_call_past_a_limit_is_told_the_limit(rig, http):
     assert (refused.status_code, "5,000" in refused.text) == (400, True)
 
 
+@pytest.mark.live
 def test_a_request_that_is_never_finished_is_dropped(rig):
     rig.env["BRIDGE_TEST_REQUEST_SECONDS"] = 1
     gateway = start_gateway(rig)

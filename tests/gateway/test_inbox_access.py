@@ -1,13 +1,17 @@
 """The inbox's cookie, and what other sites can do with it."""
 
+import json
 import re
+from contextlib import ExitStack
+from itertools import islice
 
 import httpx
 import pytest
 
 from tests.acp.support import scripted
+from tests.gateway.test_tokens import add
 from tests.support import events as e
-from tests.support.a2a import TOKEN
+from tests.support.a2a import BEARER, TOKEN
 from tests.support.waiting import until
 
 
@@ -87,3 +91,19 @@ def test_with_a_real_agent_no_demo_prompt_waits(rig, tmp_path, end):
     rig.start("up", "--demo", "--acp", " ".join(scripted(tmp_path))).wait_ready()
     until(lambda: rig.run("pending").stdout == "Nothing is waiting.\n")
     assert "demo" not in rig.run("status").stdout
+
+
+def test_pages_that_are_open_at_once_each_get_their_own_tokens_health(rig, gateway):
+    for name in ("ada", "bob"):
+        rig.connect_by_hand(name)
+    tokens = BEARER, add(rig, "ada", "--can", "read", "--runtime", "ada"), BEARER
+    url = f"{gateway.url}/inbox/api/events"
+
+    def runtimes_in_second_health(response):
+        data = (line[5:] for line in response.iter_lines() if '"doubts"' in line)
+        return [each["name"] for each in json.loads(next(islice(data, 1, None)))["runtimes"]]
+
+    with httpx.Client(trust_env=False, timeout=30) as http, ExitStack() as stack:
+        pages = [stack.enter_context(http.stream("GET", url, headers=each)) for each in tokens]
+        seen = list(map(runtimes_in_second_health, pages))
+    assert seen == [["ada", "bob"], ["ada"], ["ada", "bob"]]

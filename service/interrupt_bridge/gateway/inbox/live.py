@@ -30,14 +30,28 @@ HEALTH_SECONDS = 2
 PAGE = 200
 
 
-async def events(fanout: Fanout, request: Request) -> Response:
-    stream = _events(fanout, client_of(request))
+class HealthChecks:
+    """The pages of one token share each check, since it takes a dozen calls to Redis."""
+
+    def __init__(self) -> None:
+        self._coming: dict[str, asyncio.Task[cards.Json]] = {}
+
+    async def next(self, client: TaskClient) -> cards.Json:
+        rights = repr(client.tokens)
+        if rights not in self._coming:
+            self._coming[rights] = asyncio.create_task(_health(client, HEALTH_SECONDS))
+            self._coming[rights].add_done_callback(lambda _: self._coming.pop(rights))
+        return await asyncio.shield(self._coming[rights])
+
+
+async def events(fanout: Fanout, checks: HealthChecks, request: Request) -> Response:
+    stream = _events(fanout, checks, client_of(request))
     return StreamingResponse(
         stream, headers={"X-Accel-Buffering": "no"}, media_type="text/event-stream"
     )
 
 
-async def _events(fanout: Fanout, client: TaskClient) -> AsyncIterator[bytes]:
+async def _events(fanout: Fanout, checks: HealthChecks, client: TaskClient) -> AsyncIterator[bytes]:
     with suppress(BridgeError):
         async with fanout.listen(PROMPTS) as listener:
             page = []
@@ -47,11 +61,13 @@ async def _events(fanout: Fanout, client: TaskClient) -> AsyncIterator[bytes]:
                     yield _event("waiting", page)
                     page = []
             yield _event("waiting", page) + _event("ready", {})
-            async for event in _changes(listener, client):
+            async for event in _changes(listener, checks, client):
                 yield event
 
 
-async def _changes(listener: Listener, client: TaskClient) -> AsyncIterator[bytes]:
+async def _changes(
+    listener: Listener, checks: HealthChecks, client: TaskClient
+) -> AsyncIterator[bytes]:
     change, health = asyncio.create_task(listener.next()), asyncio.create_task(_health(client, 0))
     try:
         while True:
@@ -63,7 +79,7 @@ async def _changes(listener: Listener, client: TaskClient) -> AsyncIterator[byte
                 change = asyncio.create_task(listener.next())
             if health.done():
                 yield _event("health", health.result())
-                health = asyncio.create_task(_health(client, HEALTH_SECONDS))
+                health = asyncio.create_task(checks.next(client))
     finally:
         change.cancel()
         health.cancel()

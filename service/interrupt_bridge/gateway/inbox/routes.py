@@ -78,7 +78,7 @@ def routes(fanout: Fanout, keyring: Keyring) -> list[Route]:
         ("GET", "/static/{name}", file),
         ("POST", "/sign-in", partial(_sign_in, keyring)),
         ("POST", "/sign-out", partial(_sign_out, keyring)),
-        ("GET", "/api/events", partial(live.events, fanout)),
+        ("GET", "/api/events", partial(live.events, fanout, live.HealthChecks())),
         ("GET", "/api/me", api.me),
         ("GET", "/api/prompt", api.prompt),
         ("GET", "/api/output", api.output),
