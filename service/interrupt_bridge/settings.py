@@ -57,17 +57,21 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="BRIDGE_", env_ignore_empty=True)
 
 
-class RedisSettings(Settings):
+class StateSettings(Settings):
+    state_dir: Path = Field(
+        default_factory=_state_home,
+        description="Where `up` keeps its private Redis, and Claude Code's hooks find their"
+        " connector. Default: ~/.local/state/interrupt-bridge.",
+    )
+
+
+class RedisSettings(StateSettings):
     redis_url: SecretStr | None = Field(
         None,
         description="redis://, rediss:// or redis+sentinel://host:port,host:port/master. A Cluster"
         f" is detected. Default: the private Redis of a running `up`, else {DEFAULT_REDIS_URL}.",
     )
     stream: Names = Field(["runtime-events"], min_length=1, description="A stream of events.")
-    state_dir: Path = Field(
-        default_factory=_state_home,
-        description="Where `up` keeps its private Redis. Default: ~/.local/state/interrupt-bridge.",
-    )
 
     _split = field_validator("stream", mode="before")(split_commas)
 
@@ -176,6 +180,18 @@ class AcpSettings(AcpOptions, ProxySettings, ServiceSettings):
     http_port: Port = Field(8082, description=HTTP_PORT)
 
 
+class ClaudeCodeOptions(Settings):
+    hidden_wait: Annotated[float, BeforeValidator(_zero_or_duration)] = Field(
+        10,
+        description="Claude Code shows no dialog while the bridge has a background subagent's"
+        " prompt or an MCP form. After this long, the terminal gets it instead.",
+    )
+
+
+class ClaudeCodeSettings(ClaudeCodeOptions, ProxySettings, ServiceSettings):
+    http_port: Port = Field(8084, description=HTTP_PORT)
+
+
 class PublicAddress(Settings):
     public_url: str | None = Field(
         None,
@@ -247,10 +263,13 @@ class GatewaySettings(GatewayOptions, ServiceSettings):
     )
 
 
-class UpSettings(GatewayOptions, NotifyOptions, AcpOptions, ConnectorSettings, WorkerSettings):
+class UpSettings(
+    GatewayOptions, NotifyOptions, AcpOptions, ClaudeCodeOptions, ConnectorSettings, WorkerSettings
+):
     gateway_port: Port = Field(8000, description="The port of the A2A gateway, if installed.")
     opencode: Names = Field([], description=f"[NAME=]URL. {OPENCODE_URL}")
     acp: Names = Field([], description="[NAME=]COMMAND, in quotes. An ACP agent to run.")
+    claude_code: bool = Field(False, description="Serve the hooks of Claude Code's terminals.")
     log_level: LogLevel = Field("warning", description=LOG_LEVEL)
 
     _split_runtimes = field_validator("opencode", "acp", mode="before")(split_lines)

@@ -3,6 +3,7 @@ from contextlib import closing
 import pytest
 
 from tests.conformance import acp
+from tests.conformance.claude_code import ClaudeCodeSubject
 from tests.conformance.opencode import OpenCodeSubject
 from tests.conformance.own_agent import OwnAgent
 from tests.conformance.subject import SHORT_LEASE, SOON_LOST
@@ -18,6 +19,7 @@ SUBJECTS = [
     pytest.param(acp.Gemini, id="Gemini", marks=pytest.mark.live),
     pytest.param(acp.Codex, id="codex-acp", marks=pytest.mark.live),
     pytest.param(acp.CodexProxy, id="codex-acp-proxy", marks=pytest.mark.live),
+    pytest.param(ClaudeCodeSubject, id="claude-code", marks=pytest.mark.live),
 ]
 WITHOUT_QUESTIONS = ["Gemini"]
 

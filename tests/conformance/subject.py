@@ -18,6 +18,8 @@ class Subject(ABC):
     """Its prompts die with the connector's process."""
     asks_at_once = True
     """False for an agent that asks for a step's calls one after the other."""
+    cancel_rejects = False
+    """True for an agent that records a cancel in its dialog as the person's no."""
 
     def __init__(self, rig, directory):
         self.rig, self.directory = rig, directory

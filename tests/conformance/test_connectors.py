@@ -67,9 +67,9 @@ async def test_cancel_then_approve(subject, worker, bridge):
     subject.want("marker")
     request = subject.asked()
     subject.cancel()
-    with pytest.raises(errors.RequestExpired):
+    with pytest.raises(errors.AlreadyAnswered if subject.cancel_rejects else errors.RequestExpired):
         await bridge.answer(request, "once", **PATIENT)
-    assert subject.outcome() == (["canceled"], NOTHING)
+    assert subject.outcome() == (["reject" if subject.cancel_rejects else "canceled"], NOTHING)
     assert subject.rig.briefs()[-1] == "canceled"
 
 

@@ -7,6 +7,7 @@ import click
 from interrupt_bridge.cli import (
     acp_proxy,
     answer,
+    claude_code,
     dead_letters,
     feed,
     history,
@@ -39,6 +40,8 @@ for command in (
     serve.opencode,
     serve.acp,
     acp_proxy.acp_proxy,
+    claude_code.claude_code,
+    claude_code.install_hooks,
     serve.gateway,
     notify.notify,
     send.send,

@@ -15,14 +15,19 @@ _NAMED = re.compile(r"([^\s=/:]+)\s*=\s*(.*)", re.DOTALL)
 
 @dataclass(frozen=True)
 class Given:
-    kind: Literal["opencode", "acp"]
+    kind: Literal["opencode", "acp", "claude-code", "codex"]
     name: str
     words: list[str]
-    """A URL, or a command."""
+    """A URL or a command, if it has one."""
 
 
 def of_up(given: UpSettings) -> list[Given]:
     found: list[Given] = []
+
+    def default_name(agent: str) -> str:
+        first_is_named = not found and "runtime" in given.model_fields_set
+        return given.runtime if first_is_named else children.default_name(agent)
+
     for value in given.opencode:
         name, url = _split(value)
         # The first keeps the name that it has when it is alone.
@@ -35,11 +40,9 @@ def of_up(given: UpSettings) -> list[Given]:
         except ValueError as error:
             raise SettingError(f"--acp: {error}") from None
         children.check_runnable(command)
-        if not name and not found and "runtime" in given.model_fields_set:
-            name = given.runtime
-        found.append(
-            Given("acp", name or children.default_name(children.program_name(command)), command)
-        )
+        found.append(Given("acp", name or default_name(children.program_name(command)), command))
+    if given.claude_code:
+        found.append(Given("claude-code", default_name("claude-code"), []))
     names = [each.name for each in found]
     for name in names:
         if names.count(name) > 1 or not re.fullmatch(RUNTIME_NAME, name):

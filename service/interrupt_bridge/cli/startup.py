@@ -31,6 +31,8 @@ from interrupt_bridge.notify.webhooks import Webhook
 from interrupt_bridge.runtimes import children, demo
 from interrupt_bridge.runtimes.acp.runtime import AcpAgent
 from interrupt_bridge.runtimes.base import Runtime
+from interrupt_bridge.runtimes.claude_code import hook_socket
+from interrupt_bridge.runtimes.claude_code.runtime import ClaudeCode
 from interrupt_bridge.runtimes.connector import RuntimeConnector, WhenTaken
 from interrupt_bridge.runtimes.metrics import ConnectorFamilies
 from interrupt_bridge.runtimes.opencode.api import Api
@@ -39,6 +41,7 @@ from interrupt_bridge.runtimes.opencode.runtime import OpenCode
 from interrupt_bridge.settings import (
     AcpOptions,
     AcpSettings,
+    ClaudeCodeSettings,
     ConnectorSettings,
     GatewayOptions,
     GatewaySettings,
@@ -136,6 +139,14 @@ class Process:
         self.components.append(agent := AcpAgent(command, given.options()))
         self.add_connector(agent, name, mailbox, WhenTaken.EXIT)
 
+    def add_claude_code(
+        self, mailbox: Mailbox, name: str, given: ClaudeCodeSettings | UpSettings
+    ) -> None:
+        folder = hook_socket.folder_in(given.state_dir)
+        listener = self.stack.enter_context(hook_socket.listening(folder))
+        self.jobs.append((agent := ClaudeCode(listener, given.hidden_wait)).run)
+        self.add_connector(agent, name, mailbox, WhenTaken.EXIT)
+
     def add_connector(
         self, runtime: Runtime, name: str, mailbox: Mailbox, when_taken: WhenTaken
     ) -> None:
@@ -185,6 +196,13 @@ async def acp(process: Process, given: AcpSettings, command: Sequence[str]) -> N
     process.serve_health(process.listen(given))
 
 
+async def claude_code(process: Process, given: ClaudeCodeSettings) -> None:
+    stream, name = given.only_stream("a connector"), children.default_name("claude-code")
+    mailbox = Mailbox(await process.connect(given.redis()), stream)
+    process.add_claude_code(mailbox, given.runtime or name, given)
+    process.serve_health(process.listen(given))
+
+
 async def notify(process: Process, given: NotifySettings) -> None:
     targets = targets_of(given, given.public_url, process.http)
     process.add_notifier(await process.connect(given.redis()), given.stream, targets)
@@ -222,6 +240,8 @@ async def up(process: Process, given: UpSettings, sample: bool, with_demo: bool)
     for each in wanted:
         if each.kind == "opencode":
             process.add_opencode(mailbox, each.name, given, each.words[0])
+        elif each.kind == "claude-code":
+            process.add_claude_code(mailbox, each.name, given)
         else:
             process.add_acp(mailbox, each.name, given, each.words)
     if with_demo := with_demo and not wanted:

@@ -36,7 +36,7 @@ def explain(
     say(f"  Updates   channel {given.channel}")
     for each in runtimes:
         kind = "OpenCode" if each.kind == "opencode" else "Agent"
-        say(f"  {kind:<10}{each.words[0]}, as runtime {each.name}")
+        say(f"  {kind:<10}{each.words[0] if each.words else each.kind}, as runtime {each.name}")
     for name, place in places.items():
         say(f"  {name:<10}{place}")
     say()
@@ -48,7 +48,8 @@ def explain(
     program, flags = _program(), _flags(given)
     if runtimes or demo:
         which = f" --runtime {shlex.quote(runtimes[0].name)}" if runtimes[1:] else ""
-        say(f"  {program} send 'Say hello'{which}{flags}")
+        if demo or runtimes[0].words:  # An agent in a terminal gets its messages there.
+            say(f"  {program} send 'Say hello'{which}{flags}")
         say(f"  {program} pending{flags}")
         say(f"  {program} answer{flags}")
     else:

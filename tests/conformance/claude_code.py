@@ -1,0 +1,88 @@
+"""The real Claude Code, in a terminal, with our hooks."""
+
+import re
+
+from tests.agents.model import call
+from tests.claude_code.real import ClaudeCode
+from tests.conformance.subject import Subject
+from tests.support.waiting import until
+
+DIALOG = "Do you want to"
+OPTIONS = [{"label": label, "description": "A database"} for label in ("Postgres", "SQLite")]
+DATABASE = {"question": "Database?", "header": "Choose", "options": OPTIONS, "multiSelect": False}
+
+
+class ClaudeCodeSubject(Subject):
+    holds_prompts = cancel_rejects = True
+    asks_at_once = False
+    connector = None
+
+    def __init__(self, rig, directory, *flags, **options):
+        super().__init__(rig, directory)
+        self.claude = ClaudeCode(directory.parent / "home", directory)
+        self._state = "--state-dir", directory.parent / "state"
+        self._flags, self._options = flags, options
+
+    @property
+    def terminal(self):
+        return self.claude.terminal
+
+    def start(self):
+        if not self.connector:
+            flags = "--runtime", "claude", *self._state, *self._flags
+            self.connector = self.rig.start("claude-code", *flags).wait_ready()
+        if not self.terminal:
+            where = "--settings", self.claude.settings, *self._state
+            assert self.rig.run("install-claude-code-hooks", *where).returncode == 0
+            self.claude.start(**self._options)
+
+    def say(self, *steps):
+        self.script = self.claude.say(*steps)
+
+    def want(self, *markers):
+        self.say([call("Bash", command=f"touch {marker}") for marker in markers])
+
+    def wonder(self):
+        self.say([call("AskUserQuestion", questions=[DATABASE])])
+
+    def heard(self):
+        return str(self.script.results())
+
+    def choose(self, *keys):
+        """A dialog ignores keys in its first moments, so wait until one moves the choice."""
+        self.terminal.sees(DIALOG)
+        until(lambda: self.moved("Up", "No"))
+        self.terminal.press(*keys)
+
+    def reject_elsewhere(self, request_id=None):
+        self.choose("Tab")
+        self.terminal.sees("No, ")
+        self.terminal.type("not that")
+        self.terminal.press("Enter")
+        until(lambda: "not that" in self.heard())
+
+    after_deadline = reject_elsewhere
+
+    def cancel(self):
+        self.choose("Escape")
+        self.terminal.sees("Interrupted")
+
+    def kill_agent(self):
+        self.terminal.kill()
+
+    def kill_connector(self):
+        self.connector.kill()
+        self.connector = None
+
+    def close(self):
+        self.claude.close()
+
+    def moved(self, key, label):
+        def there():
+            return re.search(rf"\u276f \d\. {label}", self.terminal.screen())
+
+        self.terminal.press(key)
+        try:
+            return until(there, timeout=2)
+        except AssertionError:
+            return False
