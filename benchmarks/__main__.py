@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import gateway, history, inbox, limits, notify, output, proxy, speed
+from benchmarks import gateway, history, hooks, inbox, limits, notify, output, proxy, speed
 from benchmarks.harness import Bench, report
 from tests.support.redis_server import RedisServer
 
@@ -26,6 +26,7 @@ SCENARIOS = {
         gateway.idle_streams,
         gateway.reading,
         proxy.proxy,
+        hooks.hooks,
         history.history,
         inbox.inbox,
         notify.webhook,

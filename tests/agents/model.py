@@ -42,8 +42,9 @@ class Streamed(str):
 
 
 class Script:
-    """The model's replies in one turn. Each is text, a list of tool calls, an HTTP status, or a
-    `threading.Event` to wait for. A prompt that holds `prompt` selects the script."""
+    """The model's replies in one turn. Each is text, a list of tool calls, an HTTP status, a
+    `threading.Event` to wait for, or a function from the request to a reply. A prompt that holds
+    `prompt` selects the script."""
 
     def __init__(self, steps):
         self.prompt = f"script-{token_hex(6)}"
@@ -103,7 +104,7 @@ class Model(ThreadingHTTPServer):
         if isinstance(step, threading.Event):
             step.wait(120)
             return "Done."
-        return step
+        return step(request) if callable(step) else step
 
     def handle_error(self, *_):
         """An agent hangs up on an abort."""

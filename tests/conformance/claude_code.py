@@ -48,23 +48,27 @@ class ClaudeCodeSubject(Subject):
     def heard(self):
         return str(self.script.results())
 
-    def choose(self, *keys):
-        """A dialog ignores keys in its first moments, so wait until one moves the choice."""
+    def insist(self, key, dialog):
+        """Press a key until the dialog leaves. It ignores keys in its first moments."""
+        self.terminal.sees(dialog)
+        until(lambda: self._shows_after(key, lambda screen: dialog not in screen))
+
+    def at_no(self, key):
         self.terminal.sees(DIALOG)
-        until(lambda: self.moved("Up", "No"))
-        self.terminal.press(*keys)
+        until(lambda: self._shows_after("Up", re.compile(r"\u276f \d\. No").search))
+        self.terminal.press(key)
 
     def reject_elsewhere(self, request_id=None):
-        self.choose("Tab")
+        self.at_no("Tab")
         self.terminal.sees("No, ")
         self.terminal.type("not that")
-        self.terminal.press("Enter")
+        self.insist("Enter", DIALOG)
         until(lambda: "not that" in self.heard())
 
     after_deadline = reject_elsewhere
 
     def cancel(self):
-        self.choose("Escape")
+        self.at_no("Escape")
         self.terminal.sees("Interrupted")
 
     def kill_agent(self):
@@ -77,12 +81,9 @@ class ClaudeCodeSubject(Subject):
     def close(self):
         self.claude.close()
 
-    def moved(self, key, label):
-        def there():
-            return re.search(rf"\u276f \d\. {label}", self.terminal.screen())
-
+    def _shows_after(self, key, wanted):
         self.terminal.press(key)
         try:
-            return until(there, timeout=2)
+            return until(lambda: wanted(self.terminal.screen()), timeout=2)
         except AssertionError:
             return False

@@ -9,8 +9,8 @@ import pytest
 from a2a import types
 from a2a.client import ClientConfig, ClientFactory
 
-from interrupt_bridge.client import snapshots
 from interrupt_bridge.client.tasks import TaskClient
+from interrupt_bridge.store import bounded
 from tests.support import events as e
 from tests.support.a2a import BEARER, connect, message, rpc, send, subscribe
 from tests.support.waiting import until
@@ -88,18 +88,18 @@ async def test_a_long_text_is_read_in_replies_of_bounded_size(rig, monkeypatch):
     rig.send(*(e.delta("a", word) for word in words), e.delta("a", "end"))
     rig.settle()
     async with TaskClient(rig.url, streams=rig.stream) as client:
-        mailbox, sizes = client._mailboxes[rig.stream], []
-        fields = mailbox.fields
+        connection, sizes = client._mailboxes[rig.stream].connection, []
+        run = connection.run
 
-        async def measured(names):
-            values = await fields(names)
+        async def measured(*arguments):
+            values = await run(*arguments)
             sizes.append(sum(map(len, filter(None, values))))
             return values
 
-        monkeypatch.setattr(mailbox, "fields", measured)
+        monkeypatch.setattr(connection, "run", measured)
         (piece,) = (await client.task("t")).output
     assert piece.content == "".join(words) + "end"
-    assert 0 < max(sizes) <= snapshots.PAGE_BYTES
+    assert max(sizes) < bounded.PAGE_BYTES + 401_000 < sum(sizes)
 
 
 def test_one_message_sent_many_times_at_once_gives_all_the_one_task(rig, gateway):

@@ -7,13 +7,11 @@ from typing import Any, cast
 import msgspec
 
 from interrupt_bridge.lifecycle import records, wire
-from interrupt_bridge.lifecycle.records import Piece, Submission, Task, decode_record
+from interrupt_bridge.lifecycle.records import Chunk, Piece, Submission, Task, decode_record
 from interrupt_bridge.lifecycle.states import TaskState
+from interrupt_bridge.store import bounded
 from interrupt_bridge.store.keys import asked_field, position
 from interrupt_bridge.store.reader import Reader
-
-PAGE_BYTES = 1024 * 1024
-PAGE_CHUNKS = 500
 
 
 @dataclass(frozen=True)
@@ -91,29 +89,12 @@ async def _output(reader: Reader, task: Task) -> list[Piece]:
 
 async def _pieces(reader: Reader, task: Task) -> AsyncIterator[Piece]:
     # Chunks never change, so they can be read after the task.
-    for start in range(0, task.chunks, PAGE_CHUNKS):
-        numbers = range(start, min(start + PAGE_CHUNKS, task.chunks))
-        for page in await _pages(reader, [records.chunk_key(task.id, n) for n in numbers]):
-            for chunk in filter(None, await reader.records(page)):
-                for piece in chunk.pieces:
-                    yield piece
+    for start in range(0, task.chunks, bounded.MOST):
+        numbers = range(start, min(start + bounded.MOST, task.chunks))
+        keys = [records.chunk_key(task.id, number) for number in numbers]
+        found = await bounded.fields(reader.connection, reader.keys.state, keys)
+        for key, stored in zip(keys, found, strict=True):
+            for piece in cast(Chunk, decode_record(key, stored)).pieces if stored else ():
+                yield piece
     for piece in task.output:
         yield piece
-
-
-async def _pages(reader: Reader, keys: list[str]) -> list[list[str]]:
-    """These keys in groups whose records fill at most `PAGE_BYTES`, or are one record."""
-    with reader.connection.failures():
-        async with reader.connection.redis.pipeline(transaction=False) as pipeline:
-            for key in keys:
-                pipeline.hstrlen(reader.keys.state, key)
-            sizes = await pipeline.execute()
-    pages: list[list[str]] = []
-    room = 0
-    for key, size in zip(keys, sizes, strict=True):
-        if not pages or size > room:
-            pages.append([])
-            room = PAGE_BYTES
-        pages[-1].append(key)
-        room -= size
-    return pages

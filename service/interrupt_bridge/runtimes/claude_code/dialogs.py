@@ -59,8 +59,9 @@ class Dialog:
 
     @property
     def hook_lost(self) -> bool:
-        """Its hook was ended, and nothing has told why."""
-        return self._hook_lost is not None and monotonic() - self._hook_lost > DETAIL_SECONDS
+        """Its hook was ended, and nothing has told why. A yes in the terminal leaves it running."""
+        lost = self._hook_lost
+        return lost is not None and (self.gone or monotonic() - lost > DETAIL_SECONDS)
 
     def look(self, status: Status | None) -> None:
         if self.call_id and (told := self._transcript.denial(self.call_id)) is not None:

@@ -152,10 +152,12 @@ class Session:
         """End the bridge's copy of each dialog that is over."""
         for dialog in list(self.dialogs):
             shown, prompt = dialog.evidence.done(), dialog.prompt
-            if prompt and (shown or dialog.gone):
-                self._held.ended(prompt, dialog.evidence.result() if shown else Decision())
+            if prompt and shown:
+                self._held.ended(prompt, dialog.evidence.result())
             elif prompt and dialog.hook_lost:
                 self._held.withdraw(prompt)
+            elif prompt and dialog.gone:
+                self._held.ended(prompt)
             # An answer of ours may still be waiting for its evidence.
             if shown or (dialog.gone and not dialog.answered):
                 self.dialogs.remove(dialog)

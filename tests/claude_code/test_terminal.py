@@ -1,0 +1,162 @@
+"""The real Claude Code, beyond what every connector does."""
+
+import json
+import re
+import sys
+import threading
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import pytest
+
+from interrupt_bridge import errors
+from tests.agents.model import call
+from tests.conformance.claude_code import DIALOG, ClaudeCodeSubject
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.live
+PATIENT = {"timeout": 60}
+
+
+@pytest.fixture
+def start(rig, tmp_path):
+    def start(*flags, **options):
+        (directory := tmp_path / "project").mkdir()
+        subject = stack.enter_context(closing(ClaudeCodeSubject(rig, directory, *flags, **options)))
+        subject.start()
+        return subject
+
+    rig.worker()
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+async def bridge(rig):
+    async with rig.client() as bridge:
+        yield bridge
+
+
+def bash(command):
+    return [call("Bash", command=command)]
+
+
+def delegate(subject, *steps):
+    script = subject.claude.model.script(*steps)
+    subject.say([call("Agent", description="A subtask", prompt=script.prompt)])
+
+
+def details(subject, number):
+    return until(lambda: subject.interrupts("asked")[number:], 60)[0]["details"]
+
+
+async def test_always_adds_the_rule_shown_and_keeps_the_mode(start, bridge):
+    subject = start()
+    file = subject.directory / "marker.txt"
+    write = [call("Write", file_path=str(file), content="one\n")]
+    edit = [call("Edit", file_path=str(file), old_string="one", new_string="two")]
+    subject.say(
+        bash("touch marker"), bash("touch marker"), write, edit, bash("touch marker2"), "Bye"
+    )
+    await bridge.answer(subject.asked("touch marker"), "always", **PATIENT)
+    assert details(subject, 1)["diff"].endswith("@@\n+one\n")
+    await bridge.answer(subject.asked("marker.txt"), "always", **PATIENT)
+    await bridge.answer(subject.asked("touch marker2"), "reject", message="Enough", **PATIENT)
+    assert subject.outcome() == (["always", "always", "reject"], {"marker", "marker.txt"})
+    saved = json.loads((subject.directory / ".claude/settings.local.json").read_text())
+    shown = [*details(subject, 0)["always"], *details(subject, 1)["always"]]
+    assert (saved, file.read_text()) == ({"permissions": {"allow": shown}}, "two\n")
+    assert "Enough" in subject.heard()
+    assert '"text": "Bye"' in json.dumps(subject.rig.log())
+
+
+async def test_a_yes_in_the_terminal_ends_the_prompt_while_the_command_runs(start, bridge):
+    subject = start()
+    subject.say(bash("touch marker && sleep 300"))
+    request = subject.asked()
+    subject.insist("1", DIALOG)
+    until((subject.directory / "marker").exists)
+    with pytest.raises(errors.AlreadyAnswered):
+        await bridge.answer(request, "reject", **PATIENT)
+    subject.terminal.press("Escape")
+    assert subject.outcome() == (["replied"], {"marker"})
+    assert subject.rig.briefs()[-1] == "canceled"
+
+
+async def test_a_rejection_is_confirmed_while_the_batch_goes_on(start, bridge):
+    subject = start()
+    subject.want("marker1", "marker2")
+    await bridge.answer(subject.asked("marker1"), "reject", message="no", **PATIENT)
+    await bridge.answer(subject.asked("marker2"), "once", **PATIENT)
+    assert subject.outcome() == (["reject", "once"], {"marker2"})
+
+
+def test_a_question_answered_in_the_terminal_is_on_record(start):
+    subject = start()
+    subject.wonder()
+    subject.asked()
+    subject.insist("2", "enter to select")
+    until(lambda: "SQLite" in subject.heard())
+    assert subject.outcome() == (["replied"], set())
+    assert subject.rig.history()[0]["answers"] == [["SQLite"]]
+
+
+async def test_a_plan_is_shown_and_approved(start, bridge):
+    subject = start()
+
+    def write_plan(request):
+        path = re.search(r"/[^\s\"]*/plans/[\w-]+\.md", json.dumps(request))[0]
+        return [call("Write", file_path=path, content="1. Touch it.")]
+
+    subject.say([call("EnterPlanMode")], write_plan, [call("ExitPlanMode")])
+    await bridge.answer(subject.asked("leave plan mode"), "once", **PATIENT)
+    assert subject.outcome() == (["once"], set())
+    assert "approved" in subject.heard()
+    assert "1. Touch it." in details(subject, 0)["display_message"]
+
+
+async def test_a_background_subagent_is_answered_in_the_bridge(start, bridge):
+    subject = start("--hidden-wait", "5m")
+    delegate(subject, bash("touch marker1"), bash("touch marker2"))
+    await bridge.answer(subject.asked("marker1"), "reject", **PATIENT)
+    await bridge.answer(subject.asked("marker2"), "once", **PATIENT)
+    until((subject.directory / "marker2").exists)
+    assert subject.outcome() == (["reject", "once"], {"marker2"})
+    assert subject.interrupts("asked")[0]["subagent"]["title"] == "general-purpose"
+
+
+def test_a_background_subagents_dialog_reaches_the_terminal_after_the_wait(start):
+    subject = start("--hidden-wait", "1")
+    delegate(subject, bash("touch marker"))
+    subject.insist("1", DIALOG)
+    until((subject.directory / "marker").exists)
+    assert subject.outcome() == (["deadline"], {"marker"})
+
+
+async def test_a_foreground_subagent_asks_in_both_places(start, bridge):
+    subject = start("--hidden-wait", "off", CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1)
+    delegate(subject, bash("touch marker"))
+    subject.terminal.sees(DIALOG)
+    await bridge.answer(subject.asked(), "once", **PATIENT)
+    assert subject.outcome() == (["once"], {"marker"})
+
+
+async def test_an_mcp_tool_and_its_form(start, bridge):
+    program = {"command": sys.executable, "args": [str(Path(__file__).with_name("painter.py"))]}
+    subject = start("--hidden-wait", "5m", mcp_servers={"painter": program})
+    subject.say(bash("sleep 1"), [call("mcp__painter__paint", wall="north")])
+    await bridge.answer(subject.asked("north"), "once", **PATIENT)
+    await bridge.answer(subject.asked("Which colour?"), answers=[["teal"]], **PATIENT)
+    assert subject.outcome() == (["once", "replied"], set())
+    assert "teal" in subject.heard()
+
+
+def test_a_turn_ends_as_it_really_did(start, rig):
+    subject = start()
+    subject.say(400)
+    until(lambda: rig.briefs() == ["working", "failed"], 60)
+    subject.say(stuck := threading.Event())
+    until(lambda: subject.script.requests, 60)
+    subject.terminal.press("Escape")
+    until(lambda: rig.briefs()[2:] == ["working", "canceled"])
+    stuck.set()
