@@ -192,6 +192,17 @@ class ClaudeCodeSettings(ClaudeCodeOptions, ProxySettings, ServiceSettings):
     http_port: Port = Field(8084, description=HTTP_PORT)
 
 
+class CodexOptions(Settings):
+    codex_home: Path = Field(
+        default_factory=lambda: Path(os.environ.get("CODEX_HOME") or "~/.codex"),
+        description="Codex's own directory. Default: $CODEX_HOME, else ~/.codex.",
+    )
+
+
+class CodexSettings(CodexOptions, ProxySettings, ServiceSettings):
+    http_port: Port = Field(8085, description=HTTP_PORT)
+
+
 class PublicAddress(Settings):
     public_url: str | None = Field(
         None,
@@ -264,12 +275,19 @@ class GatewaySettings(GatewayOptions, ServiceSettings):
 
 
 class UpSettings(
-    GatewayOptions, NotifyOptions, AcpOptions, ClaudeCodeOptions, ConnectorSettings, WorkerSettings
+    GatewayOptions,
+    NotifyOptions,
+    AcpOptions,
+    ClaudeCodeOptions,
+    CodexOptions,
+    ConnectorSettings,
+    WorkerSettings,
 ):
     gateway_port: Port = Field(8000, description="The port of the A2A gateway, if installed.")
     opencode: Names = Field([], description=f"[NAME=]URL. {OPENCODE_URL}")
     acp: Names = Field([], description="[NAME=]COMMAND, in quotes. An ACP agent to run.")
     claude_code: bool = Field(False, description="Serve the hooks of Claude Code's terminals.")
+    codex: bool = Field(False, description="Join the app server of Codex's terminals.")
     log_level: LogLevel = Field("warning", description=LOG_LEVEL)
 
     _split_runtimes = field_validator("opencode", "acp", mode="before")(split_lines)

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from secrets import token_hex
 from socketserver import ThreadingUnixStreamServer
 
-from tests.agents.model_apis import BY_PATH
+from tests.agents.model_apis import BY_PATH, offers_tools
 
 
 def call(tool, **arguments):
@@ -95,7 +95,7 @@ class Model(ThreadingHTTPServer):
                 script, replies = self._scripts.get(names[-1]), 0
             before = role
         # A request without tools asks for a title, or for a compaction's summary.
-        if script is None or not request.get("tools"):
+        if script is None or not offers_tools(request):
             return "Hello."
         script.requests.append(request)
         script.history = history

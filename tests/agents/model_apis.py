@@ -9,6 +9,12 @@ import re
 from secrets import token_hex
 
 
+def offers_tools(request):
+    """For some models Codex lists them in the input, even when it only wants a title."""
+    listed = any(item.get("type") == "additional_tools" for item in request.get("input", []))
+    return bool(request.get("tools")) or (listed and "format" not in request.get("text", {}))
+
+
 def read_chat(request):
     return [(each["role"], _text(each.get("content"))) for each in request["messages"]]
 

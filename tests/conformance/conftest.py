@@ -4,6 +4,7 @@ import pytest
 
 from tests.conformance import acp
 from tests.conformance.claude_code import ClaudeCodeSubject
+from tests.conformance.codex import CodexSubject
 from tests.conformance.opencode import OpenCodeSubject
 from tests.conformance.own_agent import OwnAgent
 from tests.conformance.subject import SHORT_LEASE, SOON_LOST
@@ -20,6 +21,7 @@ SUBJECTS = [
     pytest.param(acp.Codex, id="codex-acp", marks=pytest.mark.live),
     pytest.param(acp.CodexProxy, id="codex-acp-proxy", marks=pytest.mark.live),
     pytest.param(ClaudeCodeSubject, id="claude-code", marks=pytest.mark.live),
+    pytest.param(CodexSubject, id="codex-terminal", marks=pytest.mark.live),
 ]
 WITHOUT_QUESTIONS = ["Gemini"]
 

@@ -16,6 +16,8 @@ class Subject(ABC):
 
     holds_prompts = False
     """Its prompts die with the connector's process."""
+    asks_again = False
+    """True for an agent that repeats what still waits to the connector's next process."""
     asks_at_once = True
     """False for an agent that asks for a step's calls one after the other."""
     cancel_rejects = False

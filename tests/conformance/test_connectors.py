@@ -94,7 +94,11 @@ async def test_the_connector_is_killed(subject, worker, bridge):
     with pytest.raises((errors.RuntimeOffline, errors.RequestExpired)):
         await bridge.answer(request, "once")
     subject.start()
-    if subject.holds_prompts:
+    if subject.asks_again:
+        again = until(lambda: subject.interrupts("asked")[1:], timeout=90)[0]["request_id"]
+        await bridge.answer(again, "once", **PATIENT)
+        assert subject.outcome() == (["runtime_lost", "once"], {"marker"})
+    elif subject.holds_prompts:
         assert subject.outcome() == (["runtime_lost"], NOTHING)
     else:
         until(subject.connected)

@@ -42,6 +42,7 @@ for command in (
     acp_proxy.acp_proxy,
     claude_code.claude_code,
     claude_code.install_hooks,
+    serve.codex,
     serve.gateway,
     notify.notify,
     send.send,

@@ -43,6 +43,8 @@ def of_up(given: UpSettings) -> list[Given]:
         found.append(Given("acp", name or default_name(children.program_name(command)), command))
     if given.claude_code:
         found.append(Given("claude-code", default_name("claude-code"), []))
+    if given.codex:
+        found.append(Given("codex", default_name("codex"), []))
     names = [each.name for each in found]
     for name in names:
         if names.count(name) > 1 or not re.fullmatch(RUNTIME_NAME, name):

@@ -5,6 +5,7 @@ import click
 from interrupt_bridge.cli.options import AGENT_COMMAND, with_settings
 from interrupt_bridge.settings import (
     AcpSettings,
+    CodexSettings,
     GatewaySettings,
     OpenCodeSettings,
     UpSettings,
@@ -47,6 +48,18 @@ async def acp(given: AcpSettings, command: tuple[str, ...]) -> None:
     from interrupt_bridge.cli import startup
 
     await startup.serve(given, lambda process, _: startup.acp(process, given, command))
+
+
+@click.command()
+@with_settings(CodexSettings)
+async def codex(given: CodexSettings) -> None:
+    """Show the prompts of your Codex terminals in the bridge too. The first answer wins.
+
+    It joins the app server that they share, and waits for it if Codex is not running.
+    """
+    from interrupt_bridge.cli import startup
+
+    await startup.serve(given, startup.codex)
 
 
 @click.command()

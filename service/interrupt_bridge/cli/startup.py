@@ -33,6 +33,7 @@ from interrupt_bridge.runtimes.acp.runtime import AcpAgent
 from interrupt_bridge.runtimes.base import Runtime
 from interrupt_bridge.runtimes.claude_code import hook_socket
 from interrupt_bridge.runtimes.claude_code.runtime import ClaudeCode
+from interrupt_bridge.runtimes.codex.runtime import Codex
 from interrupt_bridge.runtimes.connector import RuntimeConnector, WhenTaken
 from interrupt_bridge.runtimes.metrics import ConnectorFamilies
 from interrupt_bridge.runtimes.opencode.api import Api
@@ -42,6 +43,8 @@ from interrupt_bridge.settings import (
     AcpOptions,
     AcpSettings,
     ClaudeCodeSettings,
+    CodexOptions,
+    CodexSettings,
     ConnectorSettings,
     GatewayOptions,
     GatewaySettings,
@@ -147,6 +150,10 @@ class Process:
         self.jobs.append((agent := ClaudeCode(listener, given.hidden_wait)).run)
         self.add_connector(agent, name, mailbox, WhenTaken.EXIT)
 
+    def add_codex(self, mailbox: Mailbox, name: str, given: CodexOptions) -> None:
+        self.jobs.append((agent := Codex(given.codex_home)).run)
+        self.add_connector(agent, name, mailbox, WhenTaken.EXIT)
+
     def add_connector(
         self, runtime: Runtime, name: str, mailbox: Mailbox, when_taken: WhenTaken
     ) -> None:
@@ -203,6 +210,13 @@ async def claude_code(process: Process, given: ClaudeCodeSettings) -> None:
     process.serve_health(process.listen(given))
 
 
+async def codex(process: Process, given: CodexSettings) -> None:
+    stream, name = given.only_stream("a connector"), children.default_name("codex")
+    mailbox = Mailbox(await process.connect(given.redis()), stream)
+    process.add_codex(mailbox, given.runtime or name, given)
+    process.serve_health(process.listen(given))
+
+
 async def notify(process: Process, given: NotifySettings) -> None:
     targets = targets_of(given, given.public_url, process.http)
     process.add_notifier(await process.connect(given.redis()), given.stream, targets)
@@ -242,6 +256,8 @@ async def up(process: Process, given: UpSettings, sample: bool, with_demo: bool)
             process.add_opencode(mailbox, each.name, given, each.words[0])
         elif each.kind == "claude-code":
             process.add_claude_code(mailbox, each.name, given)
+        elif each.kind == "codex":
+            process.add_codex(mailbox, each.name, given)
         else:
             process.add_acp(mailbox, each.name, given, each.words)
     if with_demo := with_demo and not wanted:

@@ -1,0 +1,1 @@
+"""Codex in a terminal, through the app server that its terminals share."""

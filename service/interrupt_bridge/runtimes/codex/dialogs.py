@@ -1,0 +1,201 @@
+"""One of Codex's prompts, from its request until something shows how it ended.
+
+`serverRequest/resolved` names neither the decision nor who made it, and a late reply is dropped
+without a word. So a reply is written only just after the server has sent the request once more,
+and is then judged by what Codex does, as `terminals` describes.
+"""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from interrupt_bridge.runtimes.acp.messages import Json, Message, text
+from interrupt_bridge.runtimes.base import NotSent, RuntimeFailure
+from interrupt_bridge.runtimes.codex.app_server import AppServer
+from interrupt_bridge.runtimes.codex.asks import DECLINED, RequestAsk
+from interrupt_bridge.runtimes.codex.rollout import Rollout
+from interrupt_bridge.runtimes.held import Decision, HeldPrompt
+from interrupt_bridge.runtimes.terminals import EVIDENCE_SECONDS, UNKNOWN, TerminalPrompts
+from interrupt_contracts.events import TerminalState
+
+log = logging.getLogger(__name__)
+
+EXPIRED = Decision(expired=True)
+REACT_SECONDS = 5.0
+"""How long the server gets to send a request again, and to say that it has been resolved."""
+DETAIL_SECONDS = 1.2
+"""Once the terminal has answered, how long a sign that tells the decision gets to arrive."""
+LOOK_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a prompt was asked."""
+
+    held: TerminalPrompts
+    server: AppServer
+    thread_id: str
+    turn_id: str
+
+    async def steer(self, words: str) -> None:
+        """Add a message of the person's to the turn. Codex refuses if that turn is over."""
+        await self.server.call(
+            "turn/steer",
+            threadId=self.thread_id,
+            expectedTurnId=self.turn_id,
+            input=[{"type": "text", "text": words}],
+        )
+
+
+class Dialog(ABC):
+    def __init__(self, place: Place, prompt: HeldPrompt) -> None:
+        self.place = place
+        self.prompt = prompt
+        self.evidence: asyncio.Future[Decision] = asyncio.Future()
+        self.ours: Decision | None = None
+        """The answer that has been sent."""
+        self.aborting = False
+        """The bridge is cancelling its turn."""
+
+    @abstractmethod
+    async def waits(self, answer: Decision) -> bool:
+        """Whether Codex would still take this answer. Raises `NotSent` if that is unknown."""
+
+    @abstractmethod
+    async def send(self, answer: Decision) -> bool:
+        """True if Codex has reacted as it does to an answer. Raises `Rejected` if it refuses."""
+
+    def show(self, decision: Decision) -> None:
+        """The first evidence counts."""
+        if not self.evidence.done():
+            self.evidence.set_result(decision)
+            if self.ours is None:
+                self.place.held.ended(self.prompt, decision)
+
+    def turn_ended(self, state: TerminalState) -> None:
+        # A turn that goes on to its end is no evidence against our answer.
+        if self.ours is None or state != "completed":
+            self.show(EXPIRED)
+
+    def disconnected(self) -> None:
+        if self.ours is not None:
+            self.show(UNKNOWN)
+
+
+class Request(Dialog):
+    def __init__(
+        self, place: Place, prompt: HeldPrompt, message: Message, asking: RequestAsk, record: str
+    ) -> None:
+        super().__init__(place, prompt)
+        self.item_id = asking.item_id
+        self._message = message
+        self._asking = asking
+        self._rollout = Rollout(record) if asking.call_id and record else None
+        self._resolved = False
+        self._replays = 0
+        self._news = asyncio.Event()
+        self._steered = False
+
+    def replayed(self) -> None:
+        self._replays += 1
+        self._news.set()
+
+    def resolved(self) -> None:
+        self._resolved = True
+        self._news.set()
+        if self.aborting and self.ours is None:
+            self.show(EXPIRED)
+        seconds = DETAIL_SECONDS if self.ours is None else EVIDENCE_SECONDS
+        self._watch(asyncio.get_running_loop().time() + seconds)
+
+    def item_ended(self, item: Json) -> None:
+        if text(item, "id") != self.item_id:
+            return
+        shown = self._asking.shown_by_item(item)
+        # A decision resolves the request first. An abort can end its item while it still waits.
+        if not self._resolved:
+            self.show(UNKNOWN if shown is not None and shown.approved else EXPIRED)
+        elif shown is not None:
+            self._show_own(shown)
+
+    def turn_ended(self, state: TerminalState) -> None:
+        self._look()
+        # An abort resolves a request too, before the turn's end or after it.
+        if not self._resolved or state == "canceled":
+            self.show(EXPIRED)
+        elif self.ours is None or state != "completed":
+            self.show(UNKNOWN)
+
+    def disconnected(self) -> None:
+        self._look()
+        if self._resolved:
+            self.show(UNKNOWN)
+        super().disconnected()
+
+    def show(self, decision: Decision) -> None:
+        super().show(decision)
+        self._news.set()
+
+    async def waits(self, answer: Decision) -> bool:
+        words = (answer.message or "").strip()
+        if words and not answer.approved and not self._steered and await self._replays_it():
+            # A reply has no room for words, and after it they would miss the model's next step.
+            self._steered = True
+            try:
+                await self.place.steer(words)
+            except RuntimeFailure as error:
+                log.warning("a rejection's message was not passed on", extra={"cause": str(error)})
+        return await self._replays_it()
+
+    async def send(self, answer: Decision) -> bool:
+        await self.place.server.reply(self._message, self._asking.result(answer))
+        await self._until(lambda: self._over)
+        return self._resolved
+
+    @property
+    def _over(self) -> bool:
+        return self._resolved or self.evidence.done()
+
+    async def _replays_it(self) -> bool:
+        """Joining a thread again makes the server repeat the requests that still wait."""
+        before, place = self._replays, self.place
+        if not self._over:
+            try:
+                await place.server.call(
+                    "thread/resume", threadId=place.thread_id, excludeTurns=True
+                )
+            except RuntimeFailure as error:
+                raise NotSent(str(error)) from None
+            if not await self._until(lambda: self._over or self._replays > before):
+                raise NotSent("Codex does not show that the prompt still waits")
+        return not self._over
+
+    async def _until(self, condition: Callable[[], bool]) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(REACT_SECONDS):
+                while not condition():
+                    self._news.clear()
+                    await self._news.wait()
+        return condition()
+
+    def _watch(self, until: float) -> None:
+        self._look()
+        loop = asyncio.get_running_loop()
+        if not self.evidence.done() and loop.time() < until:
+            loop.call_later(LOOK_SECONDS, self._watch, until)
+        elif self.ours is None:
+            self.show(UNKNOWN)
+
+    def _look(self) -> None:
+        if self._rollout and not self.evidence.done():
+            output = self._rollout.output(self._asking.call_id or "")
+            if output is not None:
+                self._show_own(self._asking.shown_by_output(output, self.ours))
+
+    def _show_own(self, shown: Decision) -> None:
+        """Codex does not record whose rejection it took, so one after ours counts as ours."""
+        ours = self.ours
+        self.show(ours if ours is not None and not ours.approved and shown == DECLINED else shown)

@@ -1,0 +1,84 @@
+"""The real Codex in a terminal: offline, with an empty environment and a home of its own.
+
+The test starts the shared app server itself. One that a terminal starts would outlive the test.
+"""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from tests.agents.model import Model
+from tests.agents.real import Codex, confined, installed
+from tests.agents.terminal import Terminal
+from tests.support.waiting import until
+
+BINARY = "codex/node_modules/@openai/codex-*/vendor/*/bin/codex"
+FEATURES = "daemon_auto_start = false, daemon_updates = false, request_permissions_tool = true"
+# Even if pytest is killed.
+WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"] if shutil.which("setpriv") else []
+
+
+class CodexTerminal:
+    def __init__(self, home, directory, model_name="test"):
+        self.home, self.directory = home, directory
+        self.config = home / "codex"
+        self.socket = self.config / "app-server-control/app-server-control.sock"
+        self.model = Model()
+        self.server = self.terminal = None
+        self._variables = Codex.configure(home, self.model) | {"TERM": "xterm-256color"}
+        settings = (file := self.config / "config.toml").read_text()
+        settings = settings.replace("features = {", f"features = {{ {FEATURES},")
+        settings = settings.replace('model = "test"', f'model = "{model_name}"')
+        file.write_text(f"""
+            approval_policy = "on-request"
+            sandbox_mode = "read-only"
+            disable_paste_burst = true
+            suppress_unstable_features_warning = true
+            {settings}
+            [projects.{json.dumps(str(directory))}]
+            trust_level = "trusted"
+        """)
+
+    def add_mcp_server(self):
+        script = json.dumps(str(Path(__file__).with_name("mcp_server.py")))
+        with (self.config / "config.toml").open("a") as file:
+            file.write(f"[mcp_servers.shop]\ncommand = {json.dumps(sys.executable)}\n")
+            file.write(f"args = [{script}]\nrequired = true\n")
+
+    def start(self):
+        command = self._command("app-server", "--listen", "unix://")
+        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        self.server = subprocess.Popen(command, cwd=self.directory, start_new_session=True, **quiet)
+        until(self.socket.exists, timeout=60)
+        self.terminal = Terminal(self._command(), self.directory)
+        self.terminal.sees(" default · ")
+
+    def say(self, *steps):
+        script = self.model.script(*steps)
+        self.terminal.type(script.prompt)
+        self.terminal.press("Enter")
+        return script
+
+    def kill(self):
+        if self.terminal:
+            self.terminal.kill()
+            self.terminal.close()
+        if self.server:
+            with suppress(ProcessLookupError):
+                os.killpg(self.server.pid, signal.SIGKILL)
+            self.server.wait()
+            self.socket.resolve().unlink(missing_ok=True)  # It is outside the home.
+        self.server = self.terminal = None
+
+    def close(self):
+        self.kill()
+        self.model.shutdown()
+
+    def _command(self, *arguments):
+        command = [*WITH_PARENT, installed(BINARY), *arguments]
+        return confined(command, self.home, self.model, **self._variables)
