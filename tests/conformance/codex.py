@@ -25,10 +25,10 @@ class CodexSubject(Subject):
         if not self.terminal:
             self.codex.start()
 
-    def connect(self):
+    def connect(self, *more):
         if not self.connector:
             flags = "--runtime", "codex", "--codex-home", self.codex.config
-            self.connector = self.rig.start("codex", *flags).wait_ready()
+            self.connector = self.rig.start("codex", *flags, *more).wait_ready()
 
     def say(self, *steps):
         self.script = self.codex.say(*steps)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from interrupt_bridge.errors import SettingError
 from interrupt_bridge.event_builders import LOST
-from interrupt_bridge.jobs import Backoff, run_together
+from interrupt_bridge.jobs import Backoff, polls, run_together
 from interrupt_bridge.lifecycle.states import Reason
 from interrupt_bridge.runtimes.base import Cancels, Rejected, RuntimeFailure
 from interrupt_bridge.runtimes.codex.app_server import AppServer
@@ -31,6 +31,7 @@ class Codex(TerminalPrompts, Cancels):
             raise SettingError(f"--codex-home: {self._home} is not a directory")
         self._threads: Threads | None = None
         self._problem: str | None = None
+        self._judging = 0
 
     async def run(self) -> None:
         backoff = Backoff(LONGEST_PAUSE_SECONDS)
@@ -42,7 +43,7 @@ class Codex(TerminalPrompts, Cancels):
                 if self._problem != str(error):
                     log.info("waiting for Codex", extra={"cause": str(error)})
                 self._problem = str(error)
-            self._disconnected()
+            await self._disconnected()
             await backoff.wait()
 
     def problems(self) -> list[str]:
@@ -72,12 +73,16 @@ class Codex(TerminalPrompts, Cancels):
     def _turns(self) -> list[Turns]:
         return self._threads.turns() if self._threads else []
 
-    def _disconnected(self) -> None:
+    async def _disconnected(self) -> None:
         """If the server lives, what still waits is asked again, in new tasks, on joining it."""
         for turns in self._turns():
             for dialog in turns.dialogs.values():
                 dialog.disconnected()
         self._threads = None
+        # An answer that has left may have had its effect, so its prompt must not expire.
+        async for _ in polls():
+            if not self._judging:
+                break
         for turn in list(self.turns.values()):
             self.resume(turn)
             self.end_turn(turn, "failed", LOST, Reason.RUNTIME_LOST)
@@ -86,9 +91,16 @@ class Codex(TerminalPrompts, Cancels):
         def open_here() -> bool:
             return answer.request_id in self.waiting and not dialog.aborting
 
-        prompt, ours = dialog.prompt, Decision.of(answer)
-        if not (open_here() and await dialog.waits(ours) and open_here()):
+        if not (open_here() and await dialog.waits(Decision.of(answer)) and open_here()):
             return False
+        self._judging += 1
+        try:
+            return await self._send(dialog, answer)
+        finally:
+            self._judging -= 1
+
+    async def _send(self, dialog: Dialog, answer: Answer) -> bool:
+        prompt, ours = dialog.prompt, Decision.of(answer)
         dialog.ours = ours
         self.decide(prompt, ours)
         try:

@@ -122,13 +122,20 @@ class Thread:
                     message = await self.inbox.get()
             except TimeoutError:
                 await self._leave()
-                continue
+            else:
+                self._take(message)
+
+    def _take(self, message: Message) -> None:
+        try:
             if message.method == STATUS:
                 self._set_status(message.params)
             elif self.turns:
                 self.turns.heard(message)
             elif message.id is not None:
-                threads.held.not_shown("its thread is not saved, and so cannot be joined")
+                self._threads.held.not_shown("its thread is not saved, and so cannot be joined")
+        except Exception:
+            # One odd message must not stop every other thread's prompts.
+            log.exception("cannot use a message", extra={"method": message.method[:100]})
 
     def _set_status(self, holder: Json) -> None:
         self._status = text(member(holder, "status"), "type")
@@ -167,3 +174,4 @@ class Thread:
             self._joined = False
             with suppress(RuntimeFailure):
                 await self._threads.server.call("thread/unsubscribe", threadId=self.id)
+                log.debug("left an idle thread", extra={"thread": self.id})

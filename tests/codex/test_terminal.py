@@ -1,0 +1,250 @@
+"""What is particular to Codex, with the real one in a terminal."""
+
+import json
+import os
+import signal
+import threading
+from contextlib import closing
+
+import pytest
+
+from interrupt_bridge import errors
+from tests.agents.model import call
+from tests.agents.real import Codex
+from tests.conformance.codex import CodexSubject
+from tests.support.output import text_of
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.live
+
+PATIENT = {"timeout": 60}
+PATCH = """apply_patch <<'END'
+*** Begin Patch
+*** Add File: marker
++fresh
+*** Update File: old.txt
+*** Move to: new.txt
+@@
+-before
++after
+*** Delete File: gone.txt
+*** End Patch
+END"""
+PAINT = call("paint", wall="north") | {"namespace": "mcp__shop"}
+
+
+@pytest.fixture
+def idle(request, rig, tmp_path):
+    """Neither Codex nor its connector has been started."""
+    rig.worker()
+    (directory := tmp_path / "agent").mkdir()
+    with closing(CodexSubject(rig, directory, **getattr(request, "param", {}))) as subject:
+        yield subject
+
+
+@pytest.fixture
+def subject(idle):
+    idle.start()
+    return idle
+
+
+@pytest.fixture
+async def bridge(rig):
+    async with rig.client() as bridge:
+        yield bridge
+
+
+def details(subject, number=0):
+    return until(lambda: subject.interrupts("asked")[number:], timeout=90)[0]["details"]
+
+
+def spawn(subject, *steps):
+    child = subject.codex.model.script(*steps)
+    return call("spawn_agent", message=child.prompt) | {"namespace": "multi_agent_v1"}
+
+
+def cancel_from_the_bridge(rig):
+    command = {
+        "version": 1,
+        "kind": "cancel",
+        "task_id": rig.statuses()[-1]["statusUpdate"]["taskId"],
+    }
+    rig.redis.xadd(rig.key("commands:codex"), {"command": json.dumps(command)})
+
+
+def test_the_terminal_approves_and_the_task_has_the_final_text(subject, rig):
+    subject.say([Codex.touch("marker")], "It is there now.")
+    shown = details(subject)
+    assert (shown["directory"], shown["input"]) == (str(subject.directory), {"reason": "A test"})
+    subject.choose("y")
+    assert subject.outcome() in ((["once"], {"marker"}), (["replied"], {"marker"}))
+    assert text_of(rig) == "It is there now."
+
+
+def test_a_first_turn_without_a_prompt_is_a_task_and_so_is_a_failed_one(subject, rig):
+    subject.say("Nothing to do.")
+    until(lambda: rig.briefs() == ["working", "completed"])
+    assert text_of(rig) == "Nothing to do."
+    subject.say(400)
+    until(lambda: rig.briefs()[2:] == ["working", "failed"])
+    assert "No credit" in str(rig.statuses()[-1])
+
+
+async def test_a_late_connector_shows_the_diff_and_its_answer_closes_the_dialog(idle, bridge):
+    (idle.directory / "old.txt").write_text("before\n")
+    (idle.directory / "gone.txt").write_text("stale\n")
+    idle.codex.start()
+    idle.say([call("exec_command", cmd=PATCH)])
+    idle.terminal.sees("Would you like to")
+    idle.connect()
+    shown = details(idle)
+    assert sorted(file["change"] for file in shown["files"]) == ["add", "delete", "move"]
+    assert {"+fresh", "-before", "+after", "-stale"} <= set(shown["diff"].splitlines())
+    await bridge.answer(idle.asked(), "once", **PATIENT)
+    assert idle.outcome() == (["once"], {"marker"})
+    assert (idle.directory / "new.txt").read_text() == "after\n"
+    until(lambda: "Would you like to" not in idle.terminal.screen())
+
+
+async def test_always_covers_the_same_command_in_the_same_place_and_no_more(subject, bridge):
+    (elsewhere := subject.directory / "elsewhere").mkdir()
+    same = Codex.touch("marker")
+    moved = call("exec_command", **json.loads(same["arguments"]), workdir=str(elsewhere))
+    subject.say([same], [same], [Codex.touch("marker marker2")], [moved])
+    await bridge.answer(subject.asked(), "always", **PATIENT)
+    await bridge.answer(subject.asked("marker2"), "reject", **PATIENT)
+    await bridge.answer(subject.asked(str(elsewhere)), "reject", **PATIENT)
+    assert subject.outcome() == (["always", "reject", "reject"], {"marker"})
+    assert not list(subject.codex.config.glob("rules/*"))
+
+
+@pytest.mark.parametrize("begin", ["want", "wonder"])
+async def test_a_rejections_message_reaches_the_model(subject, bridge, begin):
+    subject.want("marker") if begin == "want" else subject.wonder()
+    await bridge.answer(subject.asked(), "reject", message="Try the other way", **PATIENT)
+    assert subject.outcome()[1] == set()
+    assert "Try the other way" in str(subject.script.history)
+
+
+@pytest.mark.parametrize("reply", ["once", "reject"])
+async def test_wider_permissions(subject, bridge, reply):
+    wanted = {"file_system": {"write": [str(subject.directory)]}}
+    subject.say([call("request_permissions", reason="To save", permissions=wanted)])
+    assert details(subject)["replies"] == ["once", "reject"]
+    await bridge.answer(subject.asked(f"write {subject.directory}"), reply, **PATIENT)
+    assert subject.outcome()[0] == [reply]
+    assert (str(subject.directory) in subject.heard()) == (reply == "once")
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"), [(["Down", "Enter"], "replied"), (["Escape"], "canceled")]
+)
+def test_a_question_ends_in_the_terminal(subject, keys, said):
+    subject.wonder()
+    subject.asked()
+    subject.choose(*keys, dialog="Question 1/1")
+    assert subject.outcome()[0] == [said]
+    answers = subject.rig.history()[0].get("answers")
+    assert answers == ([["SQLite"]] if said == "replied" else None)
+
+
+async def test_an_mcp_tool_shows_its_arguments_and_its_form(idle, bridge):
+    idle.codex.add_mcp_server()
+    idle.start()
+    idle.say([PAINT], [PAINT], [PAINT])
+    assert details(idle)["input"]["arguments"] == {"wall": "north"}
+
+    async def answer(number, *reply, **how):
+        details(idle, number)
+        request = idle.interrupts("asked")[number]["request_id"]
+        await bridge.answer(request, *reply, **how, **PATIENT)
+
+    await answer(0, "reject")
+    await answer(1, "always")
+    await answer(2, answers=[["blue"]])
+    # Nothing of Codex's shows that a form was declined.
+    with pytest.raises(errors.AnswerUnconfirmed):
+        await answer(3, "reject")
+    assert idle.outcome()[0] == ["reject", "always", "replied", "replied"]
+    assert "blue" in idle.script.results()[1]
+    assert "decline" in idle.script.results()[2]
+
+
+@pytest.mark.parametrize("idle", [{"model_name": "gpt-6-sol"}], indirect=True)
+async def test_async_questions_are_answered_one_by_one(subject, bridge):
+    questions = [{"title": "Database?", "options": ["Postgres", "SQLite"]}, {"title": "Name?"}]
+    nap = [call("sleep", duration_ms=90_000) | {"namespace": "clock"}]
+    subject.say([call("request_user_input_async", questions=questions)], nap, nap)
+    subject.terminal.sees("2 questions")
+    until(lambda: len(subject.script.requests) == 2)
+    await bridge.answer(subject.asked("Database?"), answers=[["SQLite"]], **PATIENT)
+    subject.terminal.sees("1 question")
+    until(lambda: len(subject.script.requests) == 3)
+    await bridge.answer(subject.asked("Name?"), "reject", **PATIENT)
+    assert subject.outcome()[0] == ["replied", "rejected"]
+    told = [text for role, text in subject.script.history if role == "user"]
+    assert ("SQLite" in told[-2], "declined" in told[-1]) == (True, True)
+
+
+@pytest.mark.parametrize("late", [False, True])
+async def test_a_subagent_asks_after_its_parents_turn(idle, rig, bridge, late):
+    idle.codex.start() if late else idle.start()
+    idle.say([spawn(idle, [Codex.touch("marker")])], "It is on its way.")
+    idle.terminal.sees("Would you like to")
+    idle.connect()
+    await bridge.answer(idle.asked("touch marker"), "once", **PATIENT)
+    assert idle.outcome() == (["once"], {"marker"})
+    assert details(idle)["session_title"] == idle.script.prompt
+
+
+async def test_a_cancel_from_the_bridge_stops_the_turn_and_its_subagent(subject, rig, bridge):
+    subject.say([spawn(subject, [Codex.touch("marker")])], release := threading.Event())
+    request = subject.asked()
+    subject.terminal.sees("Would you like to")
+    cancel_from_the_bridge(rig)
+    assert subject.outcome() == (["canceled"], set())
+    assert rig.briefs()[-1] == "canceled"
+    subject.terminal.sees("interrupted")
+    release.set()
+    with pytest.raises(errors.RequestExpired):
+        await bridge.answer(request, "once")
+
+
+async def test_a_thread_is_left_when_idle_and_joined_again_and_no_log_has_its_words(idle, bridge):
+    idle.connect("--log-level", "debug")
+    idle.start()
+    idle.say("Nothing to do.")
+    until(lambda: idle.connector.logged("left an idle thread"))
+    idle.want("marker")
+    await bridge.answer(idle.asked(), "once", **PATIENT)
+    assert idle.outcome() == (["once"], {"marker"})
+    assert text_of(idle.rig) == "Nothing to do.Done."
+    assert not idle.connector.logged("touch marker")
+
+
+async def test_a_prompt_outlives_its_terminal(subject, bridge):
+    subject.want("marker")
+    request = subject.asked()
+    subject.terminal.kill()
+    await bridge.answer(request, "once", **PATIENT)
+    assert subject.outcome() == (["once"], {"marker"})
+
+
+async def test_a_hung_server_is_not_said_to_have_taken_an_approval(subject, bridge):
+    subject.want("marker")
+    request = subject.asked()
+    os.kill(subject.codex.server.pid, signal.SIGSTOP)
+    with pytest.raises(errors.AnswerUnconfirmed):
+        await bridge.answer(request, "once", timeout=3)
+    subject.kill_agent()
+    assert subject.outcome() == (["runtime_lost"], set())
+
+
+async def test_it_joins_a_restarted_server(subject, bridge):
+    subject.want("marker1")
+    subject.asked()
+    subject.kill_agent()
+    subject.start()
+    subject.want("marker2")
+    await bridge.answer(subject.asked("marker2"), "once", **PATIENT)
+    assert subject.outcome() == (["runtime_lost", "once"], {"marker2"})
