@@ -5,6 +5,7 @@ calls are answered as the server would at that point.
 """
 
 import json
+import os
 import tempfile
 import threading
 from contextlib import suppress
@@ -28,11 +29,14 @@ class Player:
         self.replies, self.calls, self.threads = [], [], {}
         self.repeats = True
         """Whether joining a thread repeats its requests."""
+        self.refuses = set()
+        """The calls that fail."""
         self._pending, self._joined, self._connection = {}, set(), None
         self._lock = threading.RLock()
         self._folder = tempfile.TemporaryDirectory()
         self._server = unix_serve(self._serve, path := f"{self._folder.name}/socket")
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
+        os.utime(path, (0, 0))  # The connector would hold back from a server that is new.
         (home / SOCKET).parent.mkdir(parents=True)
         (home / SOCKET).symlink_to(path)
 
@@ -77,7 +81,7 @@ class Player:
             elif message["method"] == "thread/status/changed":
                 thread["status"] = params["status"]
             self._connection.send(json.dumps(message))
-        if thread.get("status", {}).get("type") == "active":
+        if thread.get("status", {}).get("type") == "active" and not self.refuses:
             until(lambda: thread["id"] in self._joined)
 
     def restart(self):
@@ -109,6 +113,9 @@ class Player:
 
     def _react(self, call):
         thread = call["params"].get("threadId")
+        if call["method"] in self.refuses:
+            yield {"id": call["id"], "error": {"code": -32600, "message": "no rollout found"}}
+            return
         yield {"id": call["id"], "result": {"thread": self.threads.get(thread), "data": []}}
         if call["method"] == "thread/resume":
             self._joined.add(thread)

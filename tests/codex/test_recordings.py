@@ -248,6 +248,17 @@ def test_what_cannot_be_shown_whole_or_is_secret_is_left_to_the_terminal(rig, co
     assert codex.replies == []
 
 
+def test_a_thread_that_cannot_be_joined_is_reported_and_tried_again(rig, codex, connector):
+    codex.refuses.add("thread/resume")
+    codex.load("command-accept").play(lambda message: message["method"] == "turn/started")
+    until(lambda: connector.logged("cannot join a thread"))
+    assert connector.metric("bridge_connector_problems") == 1
+    codex.refuses.clear()
+    codex.play()
+    assert story(rig) == ["once", "completed"]
+    assert connector.metric("bridge_connector_problems") == 0
+
+
 def test_it_says_that_it_waits_for_codex(rig, connector):
     connector.wait_ready()
     assert "home/app-server-control" in until(

@@ -219,7 +219,7 @@ async def test_a_thread_is_left_when_idle_and_joined_again_and_no_log_has_its_wo
     await bridge.answer(idle.asked(), "once", **PATIENT)
     assert idle.outcome() == (["once"], {"marker"})
     assert text_of(idle.rig) == "Nothing to do.Done."
-    assert not idle.connector.logged("touch marker")
+    assert "touch marker" not in idle.connector.stderr
 
 
 async def test_a_prompt_outlives_its_terminal(subject, bridge):

@@ -4,6 +4,7 @@ from tests.agents.model import choice
 from tests.agents.real import Codex
 from tests.codex.real import CodexTerminal
 from tests.conformance.subject import Subject
+from tests.support.waiting import until
 
 DIALOG = "Would you like to"
 
@@ -23,7 +24,9 @@ class CodexSubject(Subject):
     def start(self):
         self.connect()
         if not self.terminal:
+            before = self.connector.logged("joined")
             self.codex.start()
+            until(lambda: self.connector.logged("joined") != before)
 
     def connect(self, *more):
         if not self.connector:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
+from time import time
 from typing import Any
 
 from websockets.asyncio.client import ClientConnection, unix_connect
@@ -22,6 +23,8 @@ from interrupt_bridge.runtimes.base import NotSent, Rejected, RuntimeFailure
 
 SOCKET = "app-server-control/app-server-control.sock"
 CALL_SECONDS = 20.0
+HEAD_START_SECONDS = 2.0
+"""A server calls the model in its first client's name, and that should be the terminal's."""
 
 # At the debug level the library logs every frame, and with them a person's work and secrets.
 _frames = logging.getLogger(f"{__name__}.frames")
@@ -38,8 +41,12 @@ class AppServer:
     async def connect(cls, home: Path) -> "AppServer":
         try:
             # It is a link, since a home's path can be too long for a socket.
-            path = str((home / SOCKET).resolve())
-            return cls(await unix_connect(path, compression=None, max_size=None, logger=_frames))
+            path = (home / SOCKET).resolve()
+            if 0 <= (age := time() - path.stat().st_mtime) < HEAD_START_SECONDS:
+                await asyncio.sleep(HEAD_START_SECONDS - age)
+            return cls(
+                await unix_connect(str(path), compression=None, max_size=None, logger=_frames)
+            )
         except (FileNotFoundError, ConnectionRefusedError):
             raise NotSent(f"Codex is not running: nothing listens at {home / SOCKET}") from None
         except (OSError, RuntimeError, WebSocketException) as error:

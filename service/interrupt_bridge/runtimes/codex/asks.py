@@ -123,8 +123,8 @@ class _Permissions(RequestAsk):
         if not any(self._wanted.values()):
             raise Unfit("it names no permission")
         self.ask = Permission(
-            "permissions",
-            patterns=[f"{grant}, until this turn ends" for grant in _grants(self._wanted)],
+            "permissions for this turn",
+            patterns=_grants(self._wanted),
             input=_rest(params, "cwd"),
             directory=text(params, "cwd") or None,
             replies=["once", "reject"],

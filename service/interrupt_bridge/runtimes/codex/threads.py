@@ -87,7 +87,7 @@ class Threads:
         try:
             await thread.run()
         except RuntimeFailure as error:
-            log.warning("cannot read a thread", extra={"thread": thread.id, "cause": str(error)})
+            log.warning("cannot read a thread", extra={"session": thread.id, "cause": str(error)})
         del self.followed[thread.id]
 
 
@@ -159,7 +159,7 @@ class Thread:
             self._failures += 1
             if self._failures == len(RETRY_SECONDS):
                 self.problem = f"cannot see the prompts of thread {self.id}: {error}"
-                log.warning("cannot join a thread", extra={"thread": self.id, "cause": str(error)})
+                log.warning("cannot join a thread", extra={"session": self.id, "cause": str(error)})
             if self._failures < len(RETRY_SECONDS) or self._status == "active":
                 return
         else:
@@ -174,4 +174,4 @@ class Thread:
             self._joined = False
             with suppress(RuntimeFailure):
                 await self._threads.server.call("thread/unsubscribe", threadId=self.id)
-                log.debug("left an idle thread", extra={"thread": self.id})
+                log.debug("left an idle thread", extra={"session": self.id})
