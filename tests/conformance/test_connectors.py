@@ -98,6 +98,7 @@ async def test_the_connector_is_killed(subject, worker, bridge):
         again = until(lambda: subject.interrupts("asked")[1:], timeout=90)[0]["request_id"]
         await bridge.answer(again, "once", **PATIENT)
         assert subject.outcome() == (["runtime_lost", "once"], {"marker"})
+        assert subject.rig.briefs().count("failed") == 1
     elif subject.holds_prompts:
         assert subject.outcome() == (["runtime_lost"], NOTHING)
     else:

@@ -101,6 +101,8 @@ class HeldPrompts(Runtime):
         """The open ones, by task id."""
         self.waiting: dict[str, HeldPrompt] = {}
         self.count_not_shown: Callable[[], None] = lambda: None
+        self.strays_ended = asyncio.Event()
+        """The tasks that an earlier process left open have been failed."""
         self._events: asyncio.Queue[NewEvent] = asyncio.Queue()
 
     # What the shared connector calls.

@@ -59,6 +59,7 @@ class HeldReconciler:
                 if self._covered != (outages := self._appender.outages):
                     await self._end_strays()
                     self._covered = outages
+                    self._held.strays_ended.set()
                 if self._held.waiting:
                     await self._compare()
             await asyncio.sleep(RENEW_SECONDS)

@@ -66,7 +66,10 @@ class Codex(TerminalPrompts, Cancels):
         return any(results)
 
     async def _follow(self, server: AppServer) -> None:
-        self._threads, self._problem = Threads(self, server), None
+        self._problem = None
+        # A new task would end its session's lost one, as though that turn had finished.
+        await self.strays_ended.wait()
+        self._threads = Threads(self, server)
         log.info("joined Codex's app server")
         await run_together(server.listen(self._threads.heard), self._threads.run())
 
