@@ -220,13 +220,21 @@ class ToolState(Properties):
 
 class Part(Properties):
     id: Id
-    type: str = Field(description="`text`, `reasoning` or `tool`. Other values are skipped.")
+    type: str = Field(
+        description="`text`, `reasoning`, `tool` or `step-finish`. Other values are skipped."
+    )
     message_id: Id | None = Field(None, validation_alias=_spellings("message"))
     text: str | None = None
     time: dict[str, Any] | None = Field(None, description="Has `end` once the text is complete.")
     tool: str | None = None
     call_id: str | None = Field(None, validation_alias=_spellings("call"))
     state: ToolState | None = None
+    tokens: Any = Field(
+        None,
+        description="Of a `step-finish`: `input`, `output`, `reasoning`, `total`, and `cache` with"
+        " `read` and `write`.",
+    )
+    cost: Any = Field(None, description="Of a `step-finish`, in US dollars.")
 
 
 class PartUpdated(SessionEvent):

@@ -96,10 +96,27 @@ class StreamHints(Model):
     op: str | None = Field(None, description="`append`, `replace` or `finalize`.")
 
 
+class CacheTokens(Model):
+    read_tokens: int | None = None
+    write_tokens: int | None = None
+
+
+class Usage(Model):
+    """What a task has used, its subagents included. What the agent did not report is left out."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    total_tokens: int | None = None
+    cache_tokens: CacheTokens | None = None
+    cost: float | None = Field(None, description="In US dollars, as the agent reckons it.")
+
+
 class Shared(Model):
     session: Session
     stream: StreamHints
     interrupt: Interrupt | None = None
+    usage: Usage | None = Field(None, description="On a task's last update.")
 
 
 class Bridge(Model):
@@ -119,8 +136,13 @@ class Part(Model):
     data: dict[str, Any] | None = None
 
 
-class Message(Model):
+class MessageIds(Model):
     message_id: str = Field(alias="messageId")
+    task_id: str | None = Field(None, alias="taskId")
+    context_id: str | None = Field(None, alias="contextId")
+
+
+class Message(MessageIds):
     role: Literal["ROLE_AGENT"]
     parts: list[Part]
 
@@ -187,9 +209,8 @@ class PartV03(Model):
     text: str
 
 
-class MessageV03(Model):
+class MessageV03(MessageIds):
     kind: Literal["message"]
-    message_id: str = Field(alias="messageId")
     role: Literal["agent"]
     parts: list[PartV03]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from interrupt_bridge.lifecycle.records import Submission
 from interrupt_bridge.lifecycle.states import Reason, TaskState
+from interrupt_bridge.lifecycle.usage import STEP
 from interrupt_contracts.commands import Answer
 from interrupt_contracts.events import FileChange, Question, Reply, TerminalState
 
@@ -180,6 +181,13 @@ def tool_part(
     session_id: str, part_id: str, call_id: str, tool: str, state: Mapping[str, Any]
 ) -> NewEvent:
     part = {"id": part_id, "type": "tool", "callID": call_id, "tool": tool, "state": state}
+    return event("message.part.updated", sessionID=session_id, part=part)
+
+
+def step_part(
+    session_id: str, part_id: str, tokens: Mapping[str, Any], cost: float | None
+) -> NewEvent:
+    part = _given(id=part_id, type=STEP, tokens=tokens, cost=cost)
     return event("message.part.updated", sessionID=session_id, part=part)
 
 

@@ -102,5 +102,9 @@ def part(part_id: str, kind: str, message_id: str, session: str = ROOT, **rest: 
     return event("message.part.updated", sessionID=session, part=body)
 
 
+def step(part_id: str, session: str = ROOT, cost: Any = None, **tokens: Any) -> Event:
+    return part(part_id, "step-finish", "m", session, tokens=tokens, cost=cost)
+
+
 def delta(part_id: str, text: str, session: str = ROOT) -> Event:
     return event("message.part.delta", sessionID=session, partID=part_id, field="text", delta=text)

@@ -77,6 +77,7 @@ class Task:
     just_resolved: bool = False
     retried: set[str] = field(default_factory=set)
     unanswered: int = 0
+    steps: list[Update] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -95,6 +96,7 @@ class Model:
         self.early: dict[tuple[str, str], tuple[str | None, str | None, Update]] = {}
         self.applied: set[tuple[str, str]] = set()
         self.task_ids: set[object] = set()
+        self.steps: set[tuple[str, str]] = set()
 
     def apply(self, entry: dict[str, str]) -> None:
         event, runtime = json.loads(entry["event"]), entry.get("runtime", "default")
@@ -104,6 +106,9 @@ class Model:
         try:
             if kind in RESOLUTIONS:
                 session = self.resolution(runtime, kind, properties)
+            elif kind == "message.part.updated":
+                session = None
+                self.part(self.session(runtime, properties["sessionID"]), properties["part"])
             else:
                 session = self.session_event(runtime, kind, properties, entry)
         except DeadLetter:
@@ -117,6 +122,12 @@ class Model:
         if (runtime, name) not in self.sessions:
             self.sessions[runtime, name] = Session(runtime, name)
         return self.sessions[runtime, name]
+
+    def part(self, session: Session, part: Update) -> None:
+        task, key = session.task or session.lineage()[-1].task, (session.runtime, part["id"])
+        if task and part["type"] == "step-finish" and key not in self.steps:
+            self.steps.add(key)
+            task.steps.append(part)
 
     def resolution(self, runtime: str, kind: str, properties: Update) -> Session | None:
         (wanted_type, resolution), key = RESOLUTIONS[kind], (runtime, properties["requestID"])
@@ -285,7 +296,7 @@ class Model:
             many = f"{task.unanswered} prompts went unanswered until their deadlines."
             note = many if task.unanswered > 1 else "A prompt went unanswered until its deadline."
             message = "\n".join(filter(None, [message, note]))
-        self.publish(task, state, message=message)
+        self.publish(task, state, message=message, usage=_usage(task.steps))
         task.root.task = None
 
     def publish(self, task: Task, state: str, prompt: Prompt | None = None, **more: Any) -> None:
@@ -305,6 +316,20 @@ class Model:
                 **more,
             }
         )
+
+
+def _usage(steps: list[Update]) -> Update | None:
+    usage: Update = {}
+    for step in steps:
+        tokens = dict(step["tokens"])
+        cache = tokens.pop("cache", {})
+        tokens.setdefault("total", sum([*tokens.values(), *cache.values()]))
+        for name, count in (tokens | cache).items():
+            sums = usage.setdefault("cache_tokens", {}) if name in cache else usage
+            sums[f"{name}_tokens"] = sums.get(f"{name}_tokens", 0) + count
+    if costs := [step["cost"] for step in steps if step.get("cost") is not None]:
+        usage["cost"] = round(sum(costs), 10)
+    return usage or None
 
 
 def _text(value: str | bytes) -> str:

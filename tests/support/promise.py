@@ -30,6 +30,7 @@ def normalize(log: Iterable[dict[str, Any]]) -> list[Update]:
                 "sequence": shared["stream"]["sequence"],
                 "state": _state(body),
                 "message": message and message["parts"][0]["text"],
+                "usage": shared.get("usage"),
                 "producer_task_id": bridge.get("producer_task_id"),
                 "subagent": interrupt.get("subagent", {}).get("session_id"),
                 **{name: interrupt.get(name) for name in _INTERRUPT_FIELDS},

@@ -115,3 +115,4 @@ class _Script:
         yield e.part(part, "text", message, session, text="")
         yield from (e.delta(part, "All ", session), e.delta(part, "done.", session))
         yield e.part(part, "text", message, session, text="All done.", time={"start": 1, "end": 2})
+        yield e.step(f"{part}_step", session, 0.1, input=len(part), output=2, cache={"read": 5})

@@ -5,7 +5,7 @@ from zlib import crc32
 
 import msgspec
 
-from interrupt_bridge.lifecycle import properties
+from interrupt_bridge.lifecycle import properties, usage
 from interrupt_bridge.lifecycle.event import Event, Verdict
 from interrupt_bridge.lifecycle.loaded_state import Output, State
 from interrupt_bridge.lifecycle.records import Chunk, Part, Piece, Session, Task, chunk_key
@@ -34,10 +34,14 @@ def message_updated(state: State, event: Event, body: properties.MessageUpdated,
 
 
 def part_updated(state: State, event: Event, body: properties.PartUpdated, _: object) -> Verdict:
-    part, session = body.part, _session(state, event)
+    part = body.part
     kind = KINDS.get(part.type)
+    if kind is None:
+        is_step = part.type == usage.STEP
+        return usage.step_finished(state, event, part) if is_step else Suppressed.NOT_OUTPUT
+    session = _session(state, event)
     hidden = part.message_id and part.message_id in (session.user_message, session.summary_message)
-    if kind is None or hidden or session.parent or not session.task:
+    if hidden or session.parent or not session.task:
         return Suppressed.NOT_OUTPUT
     task = state.tasks[session.task]
     key = event.part_key

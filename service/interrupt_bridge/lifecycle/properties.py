@@ -197,6 +197,8 @@ class Part(Properties, kw_only=True):
     tool: str | None = None
     call_id: str | None = field(default=None, name="callID")
     state: ToolState | None = None
+    tokens: Any = None
+    cost: Any = None
     _message_camel: None = _other_spelling("messageId")
     _message_snake: None = _other_spelling("message_id")
     _call_camel: None = _other_spelling("callId")

@@ -51,6 +51,11 @@ def chunk_key(task_id: str, number: int) -> str:
     return f"x{number}\x1f{task_id}"
 
 
+def opening_key(task_id: str) -> str:
+    """Of the message that began a task. As a chunk, any release keeps it as long as the task."""
+    return f"xopening\x1f{task_id}"
+
+
 def owner_key(chunk_key: str) -> str:
     """The key of the task that a chunk belongs to."""
     return task_key(chunk_key.partition(SEPARATOR)[2])
@@ -178,7 +183,7 @@ class Part(Record):
 
     task: str
     kind: str
-    """An `ArtifactKind`."""
+    """An `ArtifactKind`, or `usage.STEP`."""
     length: int = 0
     checksum: int = 0
     """Of the text published so far, or of a tool call's last status."""
@@ -223,6 +228,8 @@ class Task(Record):
     """Checksums of the latest reasons for a retry that it has published."""
     unanswered: int = 0
     """How many of its requests passed their deadline."""
+    usage: dict[str, int | float] | None = None
+    """The sums of what its steps have reported, under the names that `usage.py` gives them."""
 
     @property
     def stage(self) -> str:
@@ -270,6 +277,8 @@ class Submission(Record):
     context: str
     digest: str = ""
     """Of the text of the message that the client sent."""
+    model: tuple[str, str] | None = None
+    """The provider and the model that it chose."""
 
 
 class Latest(Record):

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, json
 
+from interrupt_bridge.lifecycle import usage
 from interrupt_bridge.lifecycle.loaded_state import Interrupt, Output, StatusChange
 from interrupt_bridge.lifecycle.records import Piece, Task
 from interrupt_bridge.lifecycle.states import ArtifactKind, TaskState
@@ -42,6 +43,7 @@ class _Shared(_Object):
     session: _Session
     stream: _StreamHints | dict[str, str]
     interrupt: Interrupt | None = None
+    usage: dict[str, Any] | None = None
 
 
 class _Bridge(_Object):
@@ -84,12 +86,14 @@ def current_status(task: Task) -> dict[str, Any]:
 def status(task: Task, state: str, at: int, message: str | None, sequence: int) -> dict[str, Any]:
     result = _status(state, at)
     if message:
-        result["message"] = {
-            "messageId": f"{task.token}:{'error' if state == TaskState.FAILED else sequence}",
-            "role": "ROLE_AGENT",
-            "parts": [{"text": message}],
-        }
+        message_id = f"{task.token}:{'error' if state == TaskState.FAILED else sequence}"
+        result["message"] = agent_message(message_id, task.id, task.context, message)
     return result
+
+
+def agent_message(message_id: str, task_id: str, context_id: str, text: str) -> dict[str, Any]:
+    ids = {"messageId": message_id, "taskId": task_id, "contextId": context_id}
+    return {**ids, "role": "ROLE_AGENT", "parts": [{"text": text}]}
 
 
 def _status(state: str, at: int) -> dict[str, Any]:
@@ -124,6 +128,8 @@ def log_entry(update: StatusChange | Output, stream: str, offset: str) -> LogEnt
         now: Raw | dict[str, Any] = _encoded_status(state, at)
         if message:
             now = status(task, state, at, message, update.sequence)
+        if task.usage and state in TERMINAL:
+            metadata.shared.usage = usage.published(task.usage)
         return LogEntry(_StatusUpdate(task.id, task.context, now, metadata))
     piece, last = update.piece, update.last
     shared = _Shared(session, hints(task, piece, f"a{update.number}", last=last))

@@ -51,6 +51,10 @@ class TurnOutput:
             state = {"status": status} | {k: _bounded(v) for k, v in fields.items() if v}
             self._emit(build.tool_part(self._session, part_id, call_id[:500], name[:500], state))
 
+    def used(self, tokens: dict[str, Any], cost: float | None = None) -> None:
+        """Adds to the task's usage. `tokens` has the names of the contract's `step-finish`."""
+        self._emit(build.step_part(self._session, new_id("prt"), tokens, cost))
+
 
 def _bounded(value: Any) -> Any:
     text = value if isinstance(value, str) else json.dumps(value)

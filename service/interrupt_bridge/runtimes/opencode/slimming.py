@@ -1,11 +1,11 @@
 """Cuts OpenCode's events down to what the rules read. Most of its bytes are for its own screen."""
 
-from typing import Any
+from typing import Any, TypeGuard
 
 import msgspec
 from msgspec import Struct
 
-from interrupt_bridge.lifecycle import properties
+from interrupt_bridge.lifecycle import properties, usage
 from interrupt_bridge.lifecycle.artifacts import KINDS, MAX_TOOL_FIELD
 from interrupt_bridge.lifecycle.visible_text import shorten
 from interrupt_contracts.events import PROPERTIES
@@ -30,6 +30,8 @@ class Slimmer:
             # A person may be waiting behind these, so they must become dead letters.
             prompt = kind.startswith(("permission.", "question.")) or kind.endswith(".asked")
             return body if prompt else None
+        if kind == "message.part.updated" and _is_step(whole := body.get("part")):
+            return body | {"part": _read(whole, properties.Part)}  # Whoever took it, it has a cost.
         if of_subagent and kind.startswith("message."):
             return None
         if len(self._statuses) + len(self._hidden) > MAX_REMEMBERED:
@@ -71,6 +73,10 @@ class Slimmer:
         before, status = self._statuses.get(whole["id"]), whole["state"]["status"]
         self._statuses[whole["id"]] = status
         return bool(status != before)
+
+
+def _is_step(whole: object) -> TypeGuard[Json]:
+    return isinstance(whole, dict) and whole.get("type") == usage.STEP
 
 
 def session_info(whole: Json) -> Json:

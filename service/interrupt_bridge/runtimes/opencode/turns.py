@@ -4,6 +4,7 @@ from typing import Any
 
 from interrupt_bridge.event_builders import event
 from interrupt_bridge.lifecycle.sessions import ABORT
+from interrupt_bridge.lifecycle.usage import STEP
 from interrupt_bridge.runtimes.base import LatestTurn
 from interrupt_bridge.runtimes.opencode import slimming
 
@@ -25,9 +26,9 @@ def from_v1(session_id: str, messages: list[dict[str, Any]]) -> LatestTurn:
     output = [
         event("message.part.updated", sessionID=session_id, part=slimming.part(part))
         for message in messages[start:]
-        if message["info"]["role"] == "assistant" and not message["info"].get("summary")
+        if message["info"]["role"] == "assistant"
         for part in message["parts"]
-        if _is_complete(part)
+        if part["type"] == STEP or (_is_complete(part) and not message["info"].get("summary"))
     ]
     if error and error.get("name") == ABORT:
         return LatestTurn(began, output, "canceled", "canceled")
