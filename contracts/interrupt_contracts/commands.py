@@ -28,8 +28,26 @@ class Answer(Versioned):
     answered_by: Id | None = None
 
 
+class File(BaseModel):
+    name: str
+    media_type: str = Field(description="In lower case, without parameters.")
+    base64: str = Field(description="For `text/*` and `application/json`, of UTF-8.")
+
+    @property
+    def is_text(self) -> bool:
+        return self.media_type.startswith("text/") or self.media_type == "application/json"
+
+
+class ModelChoice(BaseModel):
+    provider: Id
+    name: Id
+
+
 class Prompt(Versioned):
-    """Begin a turn, in the session that is bound to the context or in a new one."""
+    """Begin a turn, in the session that is bound to the context or in a new one.
+
+    `files`, `model` and `same_session` are sent only as far as the connector has declared them.
+    """
 
     kind: Literal["prompt"] = "prompt"
     task_id: Id
@@ -38,6 +56,11 @@ class Prompt(Versioned):
     text: str
     directory: str | None = None
     session_id: Id | None = Field(None, description="A session begun elsewhere, to continue.")
+    files: list[File] | None = Field(None, description="With these, `text` may be empty.")
+    model: ModelChoice | None = None
+    same_session: bool | None = Field(
+        None, description="Continue `session_id` whatever the context had, or fail the task."
+    )
 
 
 class Cancel(Versioned):
@@ -78,6 +101,13 @@ class Connector(BaseModel):
     problems: list[str] = Field([], description="What it cannot do just now, for `status`.")
     options: dict[str, str] = Field({}, description="Set on each session, such as its mode.")
     passes_messages: bool = Field(True, description="False if an answer's `message` has no way in.")
+    prompt_fields: list[str] = Field(
+        [], description="Which of a prompt's `model` and `same_session` it honours."
+    )
+    media_types: list[str] = Field(
+        [],
+        description="Those that it takes in a prompt's `files`, such as `image/png` or `text/*`.",
+    )
     identity: Identity | None = None
     confirms: bool = Field(
         False, description="It notes in Redis whether the runtime took each answer. Internal."

@@ -3,7 +3,8 @@
     scripted_agent.py FOLDER [NAME [VERSION]]
 
 It writes all that it receives to FOLDER/received, and its process id to FOLDER/pid. Like Reasonix,
-it acts unasked unless `tool_approval` has been set, and forgets that when it resumes.
+it acts unasked unless `tool_approval` has been set, and forgets that when it resumes or
+changes its model.
 """
 
 import json
@@ -123,28 +124,41 @@ class Turn:
 
 def result_of(method, params):
     if method == "initialize":
-        can = {"loadSession": True, "sessionCapabilities": {}}
+        can = {"loadSession": name != "forgetful", "sessionCapabilities": {}}
+        can["promptCapabilities"] = {"embeddedContext": True, "image": True, "audio": False}
         return {
             "protocolVersion": int(version),
             "agentInfo": {"name": name, "version": "1"},
             "agentCapabilities": can,
         }
     session_id = params.get("sessionId") or token_hex(8)
+    mode = "workspace-write" if name == "reasonix" else "read-only"
     if method in ("session/new", "session/load"):
-        mode = "workspace-write" if name == "reasonix" else "read-only"
         sessions[session_id] = {
             "cwd": params["cwd"],
             "tool_approval": mode,
+            "model": "test/small",
             "canceled": threading.Event(),
         }
         if method == "session/load":
             Turn({"id": None, "params": params}).say("Replayed history")
+    elif params.get("configId") == "model":
+        sessions[session_id] |= {"model": params["value"], "tool_approval": mode}
     elif params.get("value") in ("read-only", "workspace-write"):
         sessions[session_id]["tool_approval"] = params["value"]
     values = [{"value": value, "name": value} for value in ("read-only", "workspace-write")]
     option = {"id": "tool_approval", "name": "Permissions", "type": "select", "options": values}
     option["currentValue"] = sessions[session_id]["tool_approval"]
-    return {"sessionId": session_id, "configOptions": [option]}
+    models = [{"value": value, "name": value} for value in ("test/small", "test/large")]
+    model = {
+        "id": "model",
+        "name": "Model",
+        "category": "model",
+        "type": "select",
+        "options": models,
+    }
+    model["currentValue"] = sessions[session_id]["model"]
+    return {"sessionId": session_id, "configOptions": [option, model]}
 
 
 def serve(message):

@@ -4,11 +4,17 @@ import json
 import re
 import tempfile
 import threading
+from base64 import b64decode
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from secrets import token_hex
 from socketserver import ThreadingUnixStreamServer
 
 from tests.agents.model_apis import BY_PATH
+
+PIXEL = b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
+)
+"""A picture for it to look at: a PNG of one red point."""
 
 
 def call(tool, **arguments):

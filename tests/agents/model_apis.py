@@ -24,9 +24,9 @@ def write_chat(reply):
         deltas, finish = [{"tool_calls": calls}], "tool_calls"
     choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": finish}]
     chunks = [{"id": "1", "choices": [{"index": 0, **choice}]} for choice in choices]
-    if "[fills the context]" in json.dumps(reply):
-        usage = {"prompt_tokens": 199_000, "completion_tokens": 1}
-        chunks.append({"id": "1", "choices": [], "usage": usage})
+    read = 199_000 if "[fills the context]" in json.dumps(reply) else 100
+    usage = {"prompt_tokens": read, "completion_tokens": 10, "total_tokens": read + 10}
+    chunks.append({"id": "1", "choices": [], "usage": usage})
     return _events(chunks) + "data: [DONE]\n\n"
 
 
@@ -44,9 +44,9 @@ def write_gemini(reply):
         parts = [
             {"functionCall": {"name": c["name"], "args": json.loads(c["arguments"])}} for c in reply
         ]
-    return _events(
-        [{"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}]}]
-    )
+    candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
+    usage = {"promptTokenCount": 100, "candidatesTokenCount": 10}
+    return _events([{"candidates": [candidate], "usageMetadata": usage}])
 
 
 def read_responses(request):
@@ -71,7 +71,8 @@ def write_responses(reply):
     else:
         items = [{"type": "function_call", "call_id": _call_id(), **each} for each in reply]
     events += [{"type": "response.output_item.done", "item": item} for item in items]
-    return _events([*events, {"type": "response.completed", "response": response}])
+    done = response | {"usage": {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}}
+    return _events([*events, {"type": "response.completed", "response": done}])
 
 
 def read_messages(request):

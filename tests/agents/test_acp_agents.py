@@ -4,7 +4,8 @@ import pytest
 
 from interrupt_bridge.subagents import PROFILES, subagent_tools
 from tests.agents import real
-from tests.agents.model import Model, call
+from tests.agents.model import PIXEL, Model, call
+from tests.support.a2a import CARD, file, message, rpc, shared, start_gateway
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.live
@@ -82,6 +83,38 @@ def test_a_context_is_resumed_after_a_restart_and_still_asks(rig, begin, agent):
     script = begin(agent, [agent.touch("marker")])
     assert "marker" in details(rig)["display_message"]
     assert "quince" in str(script.history)
+
+
+@pytest.mark.parametrize("agent", EDITS)
+def test_files_and_the_choice_of_model_reach_the_model_and_it_still_asks(
+    rig, model, agent, tmp_path
+):
+    rig.worker()
+    until(rig.start("acp", "--", *agent.command(tmp_path / "home", model)).ready, timeout=90)
+    (work := tmp_path / "work").mkdir()
+    gateway, script = start_gateway(rig, "--directory", work), model.script([agent.touch("marker")])
+    refused = rpc(gateway, "SendMessage", {"message": message("hi", metadata=shared("no/such"))})
+    offered = refused["task"]["status"]["message"]["parts"][0]["text"].partition("offers ")[2]
+    chosen = offered.split(", ")[-1]
+    parts = [file(b"quince,7", "text/csv", "fruit.csv")]
+    if sees := "image/*" in gateway.get(CARD).json()["defaultInputModes"]:
+        parts.append(file(PIXEL, "image/png"))
+    choice = shared(chosen if "/" in chosen else f"any/{chosen}")
+    said = message(script.prompt, *parts, metadata=choice)
+    task = rpc(gateway, "SendMessage", {"message": said})["task"]
+    assert task["status"]["state"] == "TASK_STATE_INPUT_REQUIRED", task["status"]
+    assert "quince,7" in str(script.requests[0])
+    assert ("image/png" in str(script.requests[0])) == sees
+    assert script.requests[0].get("model", chosen) == chosen.rpartition("/")[2]
+    done = rpc(gateway, "SendMessage", {"message": message({"reply": "once"}, taskId=task["id"])})[
+        "task"
+    ]
+    assert (done["status"]["state"], (work / "marker").exists()) == ("TASK_STATE_COMPLETED", True)
+    used = done["metadata"]["shared"].get("usage", {})
+    assert used.get("total_tokens") == (None if agent is real.Reasonix else 220)
+    later = model.script()  # A text file alone goes as a resource.
+    assert "task" in rpc(gateway, "SendMessage", {"message": message(later.prompt, parts[0])})
+    assert "quince,7" in str(later.requests[0])
 
 
 @pytest.mark.parametrize("depth", ["", "max_subagent_depth = 1"])

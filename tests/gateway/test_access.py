@@ -62,9 +62,9 @@ def test_a_caller_works_only_in_the_configured_directories(rig, gateway):
 def test_the_card_says_what_the_connected_runtime_can_do(rig, gateway):
     def offered():
         card = gateway.get(CARD).json()
-        assert [interface["protocolVersion"] for interface in card["supportedInterfaces"]] == [
+        assert {interface["protocolVersion"] for interface in card["supportedInterfaces"]} == {
             "1.0"
-        ]
+        }
         assert "url" not in card
         uris = [extension["uri"] for extension in card["capabilities"]["extensions"]]
         return "code" in [
@@ -79,9 +79,8 @@ def test_the_card_says_what_the_connected_runtime_can_do(rig, gateway):
     assert offered() == (True, True)
     rig.connect_by_hand(until=1)
     assert offered() == (False, False)
-    assert (
-        gateway.get("/hub" + CARD).json()["supportedInterfaces"][0]["url"] == gateway.url + "/hub"
-    )
+    (only,) = gateway.get("/hub" + CARD).json()["supportedInterfaces"]
+    assert (only["url"], only["protocolBinding"]) == (gateway.url + "/hub", "JSONRPC")
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,19 @@ import asyncio
 import pytest
 
 from tests.support import events as e
-from tests.support.a2a import PERMISSION, QUESTION, REJECT, connect, message, rpc, subscribe
+from tests.support.a2a import (
+    BEARER,
+    PERMISSION,
+    QUESTION,
+    REJECT,
+    connect,
+    file,
+    message,
+    rpc,
+    send,
+    shared,
+    subscribe,
+)
 from tests.support.waiting import eventually
 
 
@@ -74,7 +86,10 @@ async def test_a_message_answers_where_it_can_mean_one_thing(rig, gateway):
     rig.connect_by_hand()
     rig.send(e.question("q"), task_id="t")
     rig.settle()
-    words = {"message": message("yes", contextId=e.ROOT)}
+    words = {
+        "message": message("yes", contextId=e.ROOT),
+        "configuration": {"returnImmediately": True},
+    }
     command, result = await answered(rig, e.answered("q"), gateway, "SendMessage", words)
     assert command["answers"] == [["Yes"]]
     assert result["task"]["status"]["state"] == "TASK_STATE_WORKING"
@@ -89,6 +104,73 @@ async def test_a_message_answers_where_it_can_mean_one_thing(rig, gateway):
     data = {"message": message({"request_id": "p", "reply": "once"}, taskId="t")}
     command, _ = await answered(rig, e.replied("p"), gateway, "SendMessage", data)
     assert (command["request_id"], command["reply"]) == ("p", "once")
+
+
+@pytest.mark.parametrize(
+    ("then", "state"), [(e.idle(), "COMPLETED"), (e.asked("next"), "INPUT_REQUIRED")]
+)
+async def test_a_blocking_answer_returns_when_the_task_ends_or_waits_again(
+    rig, gateway, then, state
+):
+    rig.connect_by_hand()
+    rig.send(e.busy(), e.asked("p"), task_id="t")
+    rig.settle()
+    params = {"message": message({"reply": "once"}, taskId="t")}
+    calling = asyncio.create_task(asyncio.to_thread(rpc, gateway, "SendMessage", params))
+    await eventually(rig.commands)
+    rig.send(e.replied("p"))
+    await eventually(lambda: gateway.metric("bridge_gateway_streams", headers=BEARER))
+    rig.send(e.part("text", "text", "m", text="It ran."), then)
+    task = (await calling)["task"]
+    assert task["status"]["state"] == f"TASK_STATE_{state}"
+    assert task["artifacts"][0]["parts"] == [{"text": "It ran."}]
+
+
+async def test_what_comes_with_an_answer_is_passed_on_or_stops_it(rig, gateway):
+    rig.connect_by_hand(prompt_fields=["model"])
+    same = shared("a/b", e.ROOT) | {"opencode": {"directory": "/srv/app"}}
+    task_id = send(gateway, metadata=shared("a/b"))["task"]["id"]
+    rig.send(e.asked("p"), task_id=task_id, directory="/srv/app")
+    rig.settle()
+    yes, no = {"reply": "once"}, {"reply": "reject"}
+    for parts, metadata, named in [
+        (["Only in /tmp", yes], {}, "the text part"),
+        (["One reason", no | {"message": "Another"}], {}, "the text part"),
+        ([yes, file(b"x", "text/plain")], {}, "parts[1]"),
+        ([yes, no], {}, "parts[1]"),
+        ([yes], shared("a/other"), "metadata.shared.model"),
+        ([yes], shared(session="other"), "metadata.shared.session.id"),
+        ([yes], {"opencode": {"directory": "/srv/lib"}}, "metadata.opencode.directory"),
+    ]:
+        assert named in send(gateway, *parts, taskId=task_id, metadata=metadata)["message"]
+    rig.connect_by_hand(passes_messages=False)
+    assert "the text part" in send(gateway, "Use git", no, taskId=task_id)["message"]
+    assert len(rig.commands()) == 1
+
+    rig.connect_by_hand()
+    said = message("Use git", no, taskId=task_id, metadata=same)
+    params = {"message": said, "configuration": {"returnImmediately": True}}
+    command, _ = await answered(rig, e.replied("p", reply="reject"), gateway, "SendMessage", params)
+    assert (command["reply"], command["message"]) == ("reject", "Use git")
+
+
+async def test_in_the_hub_a_call_that_waits_is_shown_as_running_again_after_its_prompt(
+    rig, gateway
+):
+    def call(name, status):
+        return e.part(name, "tool", "m", tool="bash", callID=name, state={"status": status})
+
+    rig.send(e.busy(), call("done", "completed"), call("a", "running"), e.asked("pa"), task_id="t")
+    rig.settle()
+    async with connect(gateway, "/hub") as client:
+        await (stream := subscribe(client, "t")).next()
+        rig.send(call("b", "running"), e.asked("pb"), e.abort())
+        await stream.finish()
+    updates = [update for event in stream.seen[1:-3] for update in event.values()]
+    hints = [update["metadata"]["shared"] for update in updates]
+    order = [h["stream"].get("block_id") or h["interrupt"]["request_id"] for h in hints]
+    assert order == ["done", "a", "pa", "a", "b", "pb", "b"]
+    assert len({each["stream"]["event_id"] for each in hints}) == len(hints)
 
 
 def status_text(task):

@@ -12,8 +12,19 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from interrupt_bridge.gateway import access
 from tests.support import events as e
-from tests.support.a2a import BEARER, CARD, PERMISSION, QUESTION, REJECT, message, start_gateway
+from tests.support.a2a import (
+    BEARER,
+    CARD,
+    PERMISSION,
+    QUESTION,
+    REJECT,
+    file,
+    message,
+    shared,
+    start_gateway,
+)
 from tests.support.waiting import until
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))
@@ -60,6 +71,13 @@ def calls(url):
         message("hi", metadata=where, messageId="m", extensions=["x"], referenceTaskIds=["t"]),
         message(said, taskId="t", contextId=e.ROOT, messageId="m"),
         message({"request_id": "q", "answers": [["Yes"]]}, taskId="t", messageId="m"),
+        message(
+            "hi",
+            {"a": 1},
+            file(b"hi", "text/plain", "a"),
+            metadata=shared("a/b", "s"),
+            messageId="m",
+        ),
         message(messageId="m") | {"parts": [{"raw": "aGk=", "mediaType": "a/b", "metadata": {}}]},
     ]
     listing = {"pageSize": 1, "pageToken": "", "contextId": "c", "status": "TASK_STATE_WORKING"}
@@ -138,9 +156,11 @@ def http(rig, hook):
     rig.start("worker")
     gateway = start_gateway(rig, "--directory", "/srv/app", "--push-allow", hook)
     # It takes neither answers nor cancels, so nothing waits for a confirmation.
-    rig.connect_by_hand(commands=["prompt"])
+    rig.connect_by_hand(
+        commands=["prompt"], prompt_fields=["model", "same_session"], media_types=["*/*"]
+    )
     rig.send(e.asked("p"), e.question("q"), task_id="t")
-    rig.send(e.busy("s"), e.idle("s"), task_id="done")
+    rig.send(e.busy("s"), e.idle("s"), task_id="done", directory="/srv/app")
     rig.settle()
     with httpx.Client(
         base_url=gateway.url, headers=BEARER | JSON, trust_env=False, timeout=30
@@ -176,9 +196,37 @@ def test_a_damaged_call_gets_a_result_or_an_error_of_the_protocol(http, hook):
     run()
 
 
+def test_a_damaged_call_by_http_and_json_is_no_fault_of_the_server(http, hook):
+    routes = {method: route for route, method in access.REST.items()}
+
+    @fuzzing
+    @given(st.sampled_from([c for c in calls(hook) if c["method"] in routes]), st.data())
+    def run(call, data):
+        verb, path = routes[call["method"]]
+        sent = without_waiting({"params": data.draw(damaged([call["params"]]))})["params"]
+        task_id = data.draw(st.sampled_from(["t", "done", "%00", "%ff", "x" * 600]))
+        how = {"content": json.dumps(sent).replace('Id": "m"', f'Id": "{uuid4()}"')}
+        how = how if verb == "POST" else {"params": as_query(sent)}
+        path = path.format(id=task_id, push_id="c")
+        with http.stream(verb, path, headers={"A2A-Version": "1.0"}, **how) as response:
+            if not response.is_success:
+                error = json.loads(response.read())["error"]
+                assert error["code"] == response.status_code
+                assert error["code"] < 500 or "no connector that takes" in error["message"]
+
+    run()
+
+
+def as_query(sent):
+    return {
+        name: v if isinstance(v, str) and v.isprintable() else json.dumps(v)
+        for name, v in (sent.items() if isinstance(sent, dict) else ())
+    }
+
+
 def test_params_that_fail_only_in_conversion_are_the_callers_fault(http):
-    file = {"kind": "file", "file": {"bytes": "t"}}
-    broken = {"message": {"messageId": "m", "role": "user", "parts": [file]}}
+    part = {"kind": "file", "file": {"bytes": "t"}}
+    broken = {"message": {"messageId": "m", "role": "user", "parts": [part]}}
     for call in (
         {"id": True, "method": "a2a.interrupt.list"},
         {"method": "ListTasks", "params": {"status": -1}},
@@ -215,11 +263,7 @@ def test_a_damaged_request_to_the_inbox_is_no_fault_of_the_server(rig, http):
         if verb == "POST":
             response = http.post(f"/inbox/{path}", content=json.dumps(sent))
         else:
-            query = {
-                name: v if isinstance(v, str) and v.isprintable() else json.dumps(v)
-                for name, v in (sent.items() if isinstance(sent, dict) else ())
-            }
-            response = http.get(f"/inbox/{path}", params=query)
+            response = http.get(f"/inbox/{path}", params=as_query(sent))
         assert response.status_code < 500
 
     run()
@@ -227,7 +271,14 @@ def test_a_damaged_request_to_the_inbox_is_no_fault_of_the_server(rig, http):
 
 def test_odd_headers_and_paths_are_no_fault_of_the_server(http):
     names = "Host", "Authorization", "Cookie", "Origin", "A2A-Version", "A2A-Extensions"
-    paths = CARD, f"/runtimes/%ff%00{CARD}", "/inbox/", "/inbox/api/me", "/inbox/static/%00"
+    paths = (
+        CARD,
+        f"/runtimes/%ff%00{CARD}",
+        "/inbox/",
+        "/inbox/api/me",
+        "/inbox/static/%00",
+        "/tasks/t?A2A-Version=%ff",
+    )
     call = {"jsonrpc": "2.0", "id": 1, "method": "GetTask", "params": {"id": "t"}}
     for name in names:
         for value in (b"[", b"Bearer \xff", b"bridge_sign_in=\xff.\xfe", b"9" * 5000):

@@ -12,7 +12,7 @@ from a2a.client import ClientConfig, ClientFactory
 from interrupt_bridge.client import snapshots
 from interrupt_bridge.client.tasks import TaskClient
 from tests.support import events as e
-from tests.support.a2a import BEARER, connect, message, rpc, send, subscribe
+from tests.support.a2a import BEARER, BINDINGS, connect, message, rpc, send, subscribe
 from tests.support.waiting import until
 
 AWKWARD = [
@@ -55,7 +55,9 @@ async def test_an_input_that_protobuf_cannot_carry_is_served_as_json_text(rig, g
     assert inputs_in(stream.task["metadata"]["shared"]["interrupts"]) == AWKWARD
     twice = [value for value in AWKWARD for _ in range(2)]
     assert inputs_in(stream.seen[1:]) == twice
-    assert inputs_in(for_hub.seen[1:]) == AWKWARD * 2 + twice
+    # After a prompt, the hub gets the calls that still run again.
+    opening = [*AWKWARD, AWKWARD[0], *AWKWARD, *AWKWARD[1:]]
+    assert inputs_in(for_hub.seen[1:]) == opening + [value for value in AWKWARD for _ in range(3)]
 
 
 async def test_a_stream_that_is_behind_gets_the_same_text_in_fewer_updates(rig, gateway):
@@ -117,7 +119,8 @@ def test_a_copy_of_an_answer_that_is_just_taking_effect_gets_the_task(rig, gatew
     rig.connect_by_hand()
     rig.send(e.question("q"), task_id="t")
     rig.settle()
-    call = rpc, gateway, "SendMessage", {"message": message("yes", taskId="t")}
+    params = {"message": message("yes", taskId="t"), "configuration": {"returnImmediately": True}}
+    call = rpc, gateway, "SendMessage", params
     with ThreadPoolExecutor(20) as pool:
         replies = [pool.submit(*call)]
         until(rig.commands)
@@ -133,8 +136,11 @@ async def test_a_client_with_the_usual_timeout_stays_while_a_person_thinks(rig, 
     rig.send(e.asked("p"), task_id="t")
     rig.settle()
     async with httpx.AsyncClient(headers=BEARER, trust_env=False) as http:
-        client = await ClientFactory(ClientConfig(httpx_client=http)).create_from_url(gateway.url)
-        stream = subscribe(client, "t")
-        await stream.next()
+        streams = []
+        for binding in BINDINGS:
+            config = ClientConfig(httpx_client=http, supported_protocol_bindings=[binding])
+            streams.append(subscribe(await ClientFactory(config).create_from_url(gateway.url), "t"))
+            await streams[-1].next()
         asyncio.get_running_loop().call_later(8, rig.send, e.replied("p"), e.idle())
-        assert (await stream.finish())[-1] == "completed"
+        for briefs in await asyncio.gather(*(stream.finish() for stream in streams)):
+            assert briefs[-1] == "completed"

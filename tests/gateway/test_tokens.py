@@ -16,7 +16,7 @@ from interrupt_bridge.gateway.a2a import extensions
 from interrupt_bridge.settings import GatewayOptions
 from tests.acp.support import scripted
 from tests.support import events as e
-from tests.support.a2a import CARD, PERMISSION, message, start_gateway
+from tests.support.a2a import CARD, PERMISSION, message, shared, start_gateway
 from tests.support.rig import Rig
 from tests.support.waiting import eventually, until
 
@@ -26,6 +26,9 @@ ANSWERING |= {"message/send", "message/stream"}
 CANCELING = {"CancelTask", "tasks/cancel"}
 V03 = ["message/send", "message/stream", "tasks/get", "tasks/cancel", "tasks/resubscribe"]
 METHODS = [*JsonRpcDispatcher.METHOD_TO_MODEL, *extensions.METHODS, *V03]
+READING = re.compile(r".*(:subscribe|/pushNotificationConfigs.*)")
+"""Routes of HTTP+JSON that a reader may use with another verb than GET."""
+VERSION = {"A2A-Version": "1.0"}
 SECRETS = "bobs-runtime", "bobs-task", "bobs-context", "bobs-command", "bobs-session"
 
 
@@ -87,7 +90,14 @@ def test_every_route_and_method_needs_a_token_and_its_level(rig, gateway, bobs):
         for headers in ({}, wrong):
             assert gateway.request(verb, path, json={}, headers=headers).status_code == 401, path
         if verb != "GET":
-            assert gateway.request(verb, path, json={}, headers=reader).status_code == 403, path
+            refused = gateway.request(verb, path, json={}, headers=reader).status_code == 403
+            assert refused == (not READING.fullmatch(path)), path
+        if access.rest_method(verb, path):
+            # A route's body must not pass for a call of JSON-RPC that needs less.
+            status = gateway.request(
+                verb, path, json={"method": "GetTask"}, headers=answerer
+            ).status_code
+            assert (status == 403) == path.endswith(":cancel"), path
     for path in ("/", "/hub", "/runtimes/bobs-runtime", "/runtimes/bobs-runtime/hub/"):
         for method in METHODS:
             for headers, refused in ((reader, ANSWERING | CANCELING), (answerer, CANCELING)):
@@ -95,6 +105,10 @@ def test_every_route_and_method_needs_a_token_and_its_level(rig, gateway, bobs):
                 assert status == (403 if method in refused else 200), (path, method)
     begin = call(gateway, answerer, "SendMessage", {"message": message("hi")}).json()
     assert "can send" in begin["error"]["message"]
+    begin = gateway.post(
+        "/message:send", json={"message": message("hi")}, headers=answerer | VERSION
+    )
+    assert "can send" in begin.json()["error"]["message"]
     assert rig.commands("bobs-runtime") == []
 
 
@@ -106,6 +120,18 @@ def test_another_persons_runtime_is_like_one_that_does_not_exist(rig, gateway, b
 
     nobodys = json.loads(json.dumps(bobs).replace("bobs", "none"))
     for verb, path in every_route():
+        if access.rest_method(verb, path) or path.endswith(":subscribe"):
+            theirs, absent = (
+                gateway.request(
+                    verb,
+                    path.replace("bobs", whose),
+                    json={"message": params["message"]},
+                    headers=ada | VERSION,
+                )
+                for whose, params in (("bobs", bobs), ("none", nobodys))
+            )
+            assert unnamed(theirs) == unnamed(absent), (verb, path)
+            continue
         if verb == "GET" or path.startswith("/inbox"):
             body = {"request_id": "bobs-request", "task_id": "bobs-task", "reply": "once"}
             body |= {"runtime": "bobs-runtime", "stream": rig.stream}
@@ -130,6 +156,16 @@ def test_another_persons_runtime_is_like_one_that_does_not_exist(rig, gateway, b
     }
     task = call(gateway, ada, "SendMessage", sent).json()["result"]["task"]
     assert task["metadata"]["bridge"]["runtime"] == "ada-laptop~2"
+    rig.connect_by_hand("bobs-runtime", prompt_fields=["same_session"])
+    rig.send(e.created("bobs-resting"), runtime="bobs-runtime", directory="/srv/app")
+    rig.settle()
+    refusals = {
+        call(
+            gateway, ada, "SendMessage", {"message": message("hi", metadata=shared(session=name))}
+        ).text
+        for name in ("bobs-session", "bobs-resting", "none")
+    }
+    assert ["names no session" in each for each in refusals] == [True]
     assert rig.commands("bobs-runtime") == []
 
 

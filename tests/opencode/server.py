@@ -30,6 +30,8 @@ class OpenCode:
         self.config_dir = home / ".config/opencode"
         self.config_dir.mkdir(parents=True, exist_ok=True)
         abilities = {"tool_call": True, "limit": {"context": 200_000, "output": 8000}}
+        abilities["cost"] = {"input": 1000, "output": 5000}  # In dollars for a million tokens.
+        abilities["modalities"] = {"input": ["text", "image"], "output": ["text"]}
         provider = {
             "npm": "@ai-sdk/openai-compatible",
             "options": {"baseURL": model.url, "apiKey": "none"},

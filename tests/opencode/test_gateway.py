@@ -8,16 +8,19 @@ import pytest
 from a2a import types
 from a2a.client import A2AClientError
 
-from tests.agents.model import ask, bash, choice, delegate
+from tests.agents.model import PIXEL, ask, bash, choice, delegate
 from tests.support.a2a import (
+    BINDINGS,
     QUESTION,
     Stream,
     approve,
     connect,
+    file,
     message,
     request,
     rpc,
     send,
+    shared,
     start_gateway,
     state,
     subscribe,
@@ -167,3 +170,41 @@ def test_a_prompt_that_opencode_refuses_fails_its_task(live, gateway):
         task = rpc(gateway, "SendMessage", {"message": message(text, contextId="c")})["task"]
         assert task["status"]["state"] == f"TASK_STATE_{outcome}"
     assert "Refused" in task["status"]["message"]["parts"][0]["text"]
+
+
+@pytest.mark.parametrize("binding", BINDINGS)
+async def test_a_model_files_an_answer_by_message_and_the_usage(live, gateway, binding):
+    script = live.script([delegate(live.script(TOUCH).prompt)], "Read.")
+    parts = file(b"quince,7", "text/csv", "fruit.csv"), {"pears": 2}, file(PIXEL, "image/png")
+    async with connect(gateway, streaming=False, binding=binding) as client:
+        first = request(script.prompt, *parts, metadata=shared("test/gpt-test"))
+        waiting = (await Stream(client.send_message(first)).next())["task"]
+        answer = request({"reply": "once"}, taskId=waiting["id"])
+        done = (await Stream(client.send_message(answer)).next())["task"]
+    assert (done["status"]["state"], live.ran()) == ("TASK_STATE_COMPLETED", True)
+    assert script.requests[0]["model"] == "gpt-test"
+    for content in ("fruit.csv", "quince,7", '{"pears": 2}', "data:image/png;base64,"):
+        assert content in str(script.requests[0]["messages"])
+    assert len(done["history"][0]["parts"]) == 4
+    # The root and its subagent have each asked the model twice.
+    usage = done["metadata"]["shared"]["usage"]
+    assert (usage["input_tokens"], usage["output_tokens"], usage["cost"]) == (400, 40, 0.6)
+
+
+def test_a_named_session_is_continued_or_its_task_fails(live, gateway):
+    def run(text, **fields):
+        return rpc(gateway, "SendMessage", {"message": message(text, **fields)})["task"]
+
+    live.begin(
+        "I will remember the word quince.", model={"providerID": "test", "modelID": "gpt-test"}
+    )
+    live.story()
+    script, named = live.script(), shared(session=live.session)
+    task = run(script.prompt, contextId="new", metadata=named)
+    assert (task["contextId"], task["metadata"]["shared"]["session"]["id"]) == ("new", live.session)
+    assert "quince" in str(script.history)
+    assert script.requests[0]["model"] == "gpt-test"
+    live.call("DELETE", f"/session/{live.session}")
+    assert "no longer has the session" in str(run("Hi", contextId="new", metadata=named)["status"])
+    unknown = run("Hi", metadata=shared("test/none"))["status"]
+    assert (unknown["state"], "test/none" in str(unknown)) == ("TASK_STATE_FAILED", True)

@@ -1,5 +1,6 @@
 """a2a-sdk's own client, and plain JSON-RPC for what it does not know."""
 
+from base64 import b64encode
 from contextlib import asynccontextmanager
 from uuid import uuid4
 
@@ -14,6 +15,7 @@ TOKEN = "test-token"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 CARD = "/.well-known/agent-card.json"
 PERMISSION, QUESTION = "a2a.interrupt.permission.reply", "a2a.interrupt.question.reply"
+BINDINGS = "JSONRPC", "HTTP+JSON"
 REJECT = "a2a.interrupt.question.reject"
 
 
@@ -22,14 +24,36 @@ def start_gateway(rig, *flags):
 
 
 @asynccontextmanager
-async def connect(gateway, prefix="", streaming=True):
+async def connect(gateway, prefix="", streaming=True, binding="JSONRPC"):
     async with httpx.AsyncClient(headers=BEARER, trust_env=False, timeout=90) as http:
-        factory = ClientFactory(ClientConfig(httpx_client=http, streaming=streaming))
-        yield await factory.create_from_url(gateway.url + prefix)
+        config = ClientConfig(
+            httpx_client=http, streaming=streaming, supported_protocol_bindings=[binding]
+        )
+        yield await ClientFactory(config).create_from_url(gateway.url + prefix)
+
+
+class Whole(dict):
+    """A part that is neither plain text nor data."""
+
+
+def file(content, media_type="", name=""):
+    return Whole(raw=b64encode(content).decode(), mediaType=media_type, filename=name)
+
+
+def shared(model=None, session=None):
+    """A message's metadata. `model` is `provider/name`."""
+    chosen = model and dict(zip(("providerID", "modelID"), model.split("/"), strict=True))
+    return {
+        "shared": ({"model": chosen} if model else {})
+        | ({"session": {"id": session}} if session else {})
+    }
 
 
 def message(*parts, **fields):
-    body = [{"text": part} if isinstance(part, str) else {"data": part} for part in parts]
+    body = [
+        part if isinstance(part, Whole) else {"text" if isinstance(part, str) else "data": part}
+        for part in parts
+    ]
     return {"messageId": uuid4().hex, "role": "ROLE_USER", "parts": body} | fields
 
 
@@ -45,10 +69,12 @@ def rpc(gateway, method, params, version="1.0", path="/"):
     return reply.get("result") or reply["error"]
 
 
-def send(gateway, text="hi", **fields):
+def send(gateway, text="hi", *parts, **fields):
     configuration = {"returnImmediately": True}
     return rpc(
-        gateway, "SendMessage", {"message": message(text, **fields), "configuration": configuration}
+        gateway,
+        "SendMessage",
+        {"message": message(text, *parts, **fields), "configuration": configuration},
     )
 
 

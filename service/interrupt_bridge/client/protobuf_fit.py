@@ -30,6 +30,17 @@ def artifact(given: Json) -> Json:
     return given | {"parts": parts}
 
 
+def message(given: Json) -> Json:
+    """A caller's own message. It may be nested more deeply than a reply can repeat."""
+
+    def fitted(holder: Json) -> Json:
+        metadata = {name: _carried(value) for name, value in holder.get("metadata", {}).items()}
+        data = {"data": _carried(holder["data"])} if "data" in holder else {}
+        return holder | data | ({"metadata": metadata} if metadata else {})
+
+    return fitted(given) | {"parts": list(map(fitted, given["parts"]))}
+
+
 def update(given: Json) -> Json:
     """A status update or an artifact update, as it was logged."""
     if "artifact" in given:

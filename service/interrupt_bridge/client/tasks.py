@@ -4,6 +4,9 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
 
 from interrupt_bridge.client import snapshots
 from interrupt_bridge.client.desk import Desk
@@ -152,20 +155,53 @@ class TaskClient(Desk):
         )
 
     async def submit(
-        self, runtime: Connected, prompt: Prompt, digest: str, text_digest: str, known: Conversation
+        self,
+        runtime: Connected,
+        prompt: Prompt,
+        digest: str,
+        text_digest: str,
+        known: Conversation,
+        as_sent: dict[str, Any] | None = None,
     ) -> bool:
         """Queue a message that starts a task. False if its context has changed since `known`.
 
-        `digest` identifies the whole message, for `task_of_message`.
+        `digest` identifies the whole message, for `task_of_message`. `as_sent` is its form in A2A.
         """
         self._check_may_send(runtime.stream)
         mailbox = self._mailboxes[runtime.stream]
+        plain = {
+            "messageId": prompt.message_id,
+            "role": "ROLE_USER",
+            "parts": [{"text": prompt.text}],
+        }
+        opening = msgspec.json.encode(as_sent or plain).decode()
         result = await mailbox.submit(
-            runtime.name, prompt, digest, text_digest, *known.latest[runtime.stream]
+            runtime.name, prompt, digest, text_digest, *known.latest[runtime.stream], opening
         )
         if result == "offline":
             raise RuntimeOffline(f"runtime {runtime.name!r} has just disconnected")
         return result != "changed"
+
+    async def opening(self, snapshot: Snapshot) -> dict[str, Any] | None:
+        """The A2A message that began the task, if a client sent it."""
+        chunk = await self._mailboxes[snapshot.stream].record(records.opening_key(snapshot.task.id))
+        return dict(msgspec.json.decode(chunk.pieces[0].content)) if chunk else None
+
+    async def submission(self, snapshot: Snapshot) -> Submission | None:
+        key = records.submission_key(snapshot.task.id)
+        found: Submission | None = await self._mailboxes[snapshot.stream].record(key)
+        return found
+
+    async def session(self, stream: str, runtime: str, session_id: str) -> Session | None:
+        """A root session that has been heard of within the worker's `--dedup-window`."""
+        found: Session | None = await self._mailboxes[stream].record(
+            records.session_key(runtime, session_id)
+        )
+        return found if found and not found.parent and self._sees(stream, runtime) else None
+
+    async def bound_session(self, runtime: Connected, context_id: str) -> str | None:
+        """The session of a context's last message. It is remembered for longer than its record."""
+        return await self._mailboxes[runtime.stream].bound_session(runtime.name, context_id)
 
     async def remember_message(self, snapshot: Snapshot, digest: str) -> None:
         """Note that a message went to this task, so that `task_of_message` finds a repeat."""

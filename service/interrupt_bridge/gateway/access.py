@@ -9,6 +9,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from starlette.requests import Request
+from starlette.routing import compile_path
 
 from interrupt_bridge.client.grants import Grant, Level
 from interrupt_bridge.client.tasks import TaskClient
@@ -17,6 +18,7 @@ Need = Level | Literal["nothing", "everything"]
 """`everything` is the right to read all runtimes of all streams."""
 
 CARD = "/.well-known/agent-card.json"
+ONE_RUNTIME = "/runtimes/{runtime:path}"
 COOKIE = "bridge_sign_in"
 INBOX, INBOX_API, INBOX_FILES = "/inbox", "/inbox/api/", "/inbox/static/"
 PATHS: dict[str, Need] = {
@@ -29,6 +31,7 @@ PATHS: dict[str, Need] = {
 METHODS: dict[Level, tuple[str, ...]] = {
     "read": (
         *("GetTask", "ListTasks", "SubscribeToTask", "GetExtendedAgentCard", "a2a.interrupt.list"),
+        *("opencode.permissions.list", "opencode.questions.list"),
         *("tasks/get", "tasks/resubscribe", "agent/getAuthenticatedExtendedCard"),
         # A push configuration tells no more than a subscription does.
         *(f"{verb}TaskPushNotificationConfig" for verb in ("Create", "Get", "Delete")),
@@ -43,7 +46,32 @@ METHODS: dict[Level, tuple[str, ...]] = {
     ),
     "send": ("CancelTask", "tasks/cancel"),
 }
+_PUSHES = "/tasks/{id}/pushNotificationConfigs"
+REST = {
+    ("POST", "/message:send"): "SendMessage",
+    ("POST", "/message:stream"): "SendStreamingMessage",
+    ("GET", "/tasks"): "ListTasks",
+    ("GET", "/tasks/{id}"): "GetTask",
+    ("POST", "/tasks/{id}:subscribe"): "SubscribeToTask",
+    ("POST", "/tasks/{id}:cancel"): "CancelTask",
+    ("POST", _PUSHES): "CreateTaskPushNotificationConfig",
+    ("GET", _PUSHES): "ListTaskPushNotificationConfigs",
+    ("GET", _PUSHES + "/{push_id}"): "GetTaskPushNotificationConfig",
+    ("DELETE", _PUSHES + "/{push_id}"): "DeleteTaskPushNotificationConfig",
+    ("GET", "/extendedAgentCard"): "GetExtendedAgentCard",
+}
+"""A route of HTTP+JSON needs what its method does."""
 _LEVEL_OF_METHOD = {method: level for level, methods in METHODS.items() for method in methods}
+# Matched as the router matches them, so that no request is judged as one thing and run as another.
+_REST_PATTERNS = [
+    (verb, compile_path(base + path)[0], method)
+    for (verb, path), method in REST.items()
+    for base in ("", ONE_RUNTIME)
+]
+
+
+def rest_method(verb: str, path: str) -> str | None:
+    return next((m for v, pattern, m in _REST_PATTERNS if v == verb and pattern.match(path)), None)
 
 
 def of_path(path: str) -> Need:
@@ -55,7 +83,7 @@ def of_request(verb: str, path: str, body: bytes) -> Need:
     if path in PATHS or verb in ("GET", "HEAD"):
         return of_path(path)
     try:
-        return _LEVEL_OF_METHOD[json.loads(body)["method"]]
+        return _LEVEL_OF_METHOD[rest_method(verb, path) or json.loads(body)["method"]]
     except (ValueError, LookupError, TypeError, RecursionError):
         return "send"
 

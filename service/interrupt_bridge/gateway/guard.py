@@ -7,9 +7,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from time import monotonic
 
+from a2a.utils.constants import A2A_JSON_MEDIA_TYPE
 from prometheus_client import CollectorRegistry, Counter
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import PlainTextResponse
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from interrupt_bridge.client.grants import Grant, Keyring
@@ -24,6 +25,13 @@ MAX_BODY_BYTES = 1024 * 1024
 RECHECK_SECONDS = 1.5
 """How often an open request's token is looked up again, and how long Redis gets for that."""
 LOG_SECONDS = 10
+REST_STATUSES = {
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    408: "DEADLINE_EXCEEDED",
+    413: "RESOURCE_EXHAUSTED",
+    503: "UNAVAILABLE",
+}
 
 
 @dataclass(frozen=True)
@@ -34,9 +42,19 @@ class Credential:
 
 class Refusal(Exception):
     def __init__(self, status: int, text: str) -> None:
+        self.status = status
+        self._text = text
+
+    def response(self, request: Request) -> Response:
+        status = self.status
         # Without `close`, the server would go on to read a body that has been refused.
-        challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-        self.response = PlainTextResponse(text, status, challenge | {"Connection": "close"})
+        headers = ({"WWW-Authenticate": "Bearer"} if status == 401 else {}) | {
+            "Connection": "close"
+        }
+        if not access.rest_method(request.method, request.scope["path"]):
+            return PlainTextResponse(self._text, status, headers)
+        error = {"code": status, "status": REST_STATUSES[status], "message": self._text}
+        return JSONResponse({"error": error}, status, headers, A2A_JSON_MEDIA_TYPE)
 
 
 class Guard:
@@ -64,8 +82,8 @@ class Guard:
             credential = self._credential(request)
             grant, body = await self._admit(request, credential)
         except Refusal as refusal:
-            self._note(request, refusal.response.status_code)
-            await refusal.response(scope, receive, send)
+            self._note(request, refusal.status)
+            await refusal.response(request)(scope, receive, send)
             return
         except ClientDisconnect:
             return
@@ -94,9 +112,8 @@ class Guard:
             if started:
                 await send({"type": "http.response.body", "body": b""})
             else:
-                await Refusal(401, "The token has ended, or cannot be checked").response(
-                    scope, receive, send
-                )
+                ended = Refusal(401, "The token has ended, or cannot be checked")
+                await ended.response(request)(scope, receive, send)
 
     async def run(self) -> None:
         """End the open requests of a token that has been revoked. In doubt, end them too."""

@@ -6,7 +6,7 @@ Every method may raise `RuntimeFailure`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 
@@ -47,6 +47,10 @@ class Declaration:
     identity: Identity | None = None
     options: dict[str, str] = field(default_factory=dict)
     passes_messages: bool = True
+    prompt_fields: Sequence[str] = ()
+    """Which of a message's `model` and `same_session` it honours. It is sent no others."""
+    media_types: Sequence[str] = ()
+    """Of the files that it takes with a message."""
 
 
 class Runtime(ABC):
@@ -83,7 +87,10 @@ class TakesMessages(Runtime):
 
     @abstractmethod
     async def session_for(self, message: Prompt, session_id: str | None) -> str:
-        """The session given if it still exists, else a new one. It must not be in a turn."""
+        """The session given if it still exists, else a new one. It must not be in a turn.
+
+        With `message.same_session`, a new one will not do.
+        """
 
     @abstractmethod
     async def send(self, session_id: str, message: Prompt) -> None:

@@ -52,6 +52,8 @@ class Executor:
         self.starting: set[str] = set()
         """Tasks that the bridge may know, and the runtime not yet."""
         self.canceling: set[str] = set()
+        self._reserved: dict[str, str] = {}
+        """By session, the task that it has been given of late."""
 
     async def run(self) -> None:
         """A command stays queued until it is finished, so the next replica takes it up."""
@@ -111,10 +113,13 @@ class Executor:
     async def _send(self, runtime: TakesMessages, message: Prompt) -> str:
         name, mailbox, task_id = self._name, self._mailbox, message.task_id
         bound = await mailbox.bound_session(name, message.context_id) or message.session_id
-        if directory := await mailbox.bound_directory(name, message.context_id):
+        if message.same_session and bound != message.session_id:
+            bound = message.session_id
+        elif directory := await mailbox.bound_directory(name, message.context_id):
             message.directory = directory  # An agent that resumes a session must be told it again.
         try:
             session = await runtime.session_for(message, bound)
+            await self._reserve(session, task_id)
         except RuntimeFailure as error:
             task = Submission(0, task_id, name, message.context_id)
             failed = build.never_started(task, "failed", "undelivered", str(error))
@@ -136,6 +141,21 @@ class Executor:
                 self._appender.put(build.task_ended(session, task_id, "failed", *why))
                 return "failed"
         return "done"
+
+    async def _reserve(self, session_id: str, task_id: str) -> None:
+        """Two contexts may name one session at once, before the runtime shows either's turn."""
+        earlier = self._reserved.setdefault(session_id, task_id)
+        if earlier != task_id:
+            task = await self._mailbox.record(task_key(earlier))
+            if not (task and task.ended) or self._reserved.get(session_id, earlier) != earlier:
+                raise RuntimeFailure("the session has just been given another message")
+            self._reserved[session_id] = task_id
+
+        def release() -> None:
+            if self._reserved.get(session_id) == task_id:
+                del self._reserved[session_id]
+
+        asyncio.get_running_loop().call_later(START_SECONDS, release)
 
     async def _take(self, task_id: str, started: build.Fields) -> bool:
         """Asks until Redis answers: a try whose reply was lost may have taken the task."""

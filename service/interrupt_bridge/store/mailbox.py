@@ -12,7 +12,9 @@ from pydantic import ValidationError
 from interrupt_bridge.event_builders import UNDELIVERED, Fields, never_started
 from interrupt_bridge.lifecycle import records
 from interrupt_bridge.lifecycle.records import (
+    Chunk,
     Latest,
+    Piece,
     Request,
     Submission,
     Task,
@@ -107,14 +109,19 @@ class Mailbox(Reader):
         text_digest: str,
         context_key: str,
         latest: Latest | None,
+        opening: str,
     ) -> str:
         """One of the results that submit.lua lists. `latest` is the context's, as last read."""
         k, now = self.keys, await self.now()
+        model = (prompt.model.provider, prompt.model.name) if prompt.model else None
         written = {
             records.message_key(digest): Latest(now, prompt.task_id),
             context_key: Latest(now, prompt.task_id),
             records.submission_key(prompt.task_id): Submission(
-                now, prompt.task_id, runtime, prompt.context_id, text_digest
+                now, prompt.task_id, runtime, prompt.context_id, text_digest, model
+            ),
+            records.opening_key(prompt.task_id): Chunk(
+                now, [Piece(prompt.message_id, "message", opening, append=False)]
             ),
         }
         reply = await self.connection.run(

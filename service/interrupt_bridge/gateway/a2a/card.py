@@ -7,7 +7,8 @@ from a2a.types import AgentCard
 from google.protobuf.json_format import ParseDict
 
 from interrupt_bridge.client.tasks import Connected
-from interrupt_bridge.gateway.a2a.extensions import CODES, LIST_METHOD, REPLY_METHODS
+from interrupt_bridge.gateway.a2a.content import MODEL, SESSION
+from interrupt_bridge.gateway.a2a.extensions import CODES, LIST_METHOD, LISTS_BY_TYPE, REPLY_METHODS
 
 FOLLOW = {
     "id": "follow",
@@ -23,45 +24,92 @@ CODE = {
 }
 
 
-def build(
-    url: str, connected: list[Connected], recipient: Connected | None, name: str | None
-) -> AgentCard:
-    """`recipient` is the runtime that gets this gateway's messages, if there is one.
+def _adapters(name: str) -> str:
+    """The URI that opencode-a2a has for an extension."""
+    return f"urn:opencode-a2a:extension:{name}:v1"
 
-    `name` is given for the card of one runtime alone.
-    """
+
+ADAPTER_HINTS = _adapters("stream-hints")
+
+
+def extensions(connected: list[Connected], recipient: Connected | None) -> list[dict[str, Any]]:
+    """`recipient` is the runtime that gets this gateway's messages, if there is one."""
     provider = {"provider": (recipient or connected[0]).declared.provider} if connected else {}
-    extensions: list[dict[str, Any]] = [
-        {"uri": "urn:a2a:stream-hints/v1", "description": "Ids and order in `shared.stream`."},
-        {
-            "uri": "urn:opencode-a2a:extension:private:interrupt-recovery:v1",
-            "description": "Lists the prompts that wait.",
-            "params": {"methods": {"list": LIST_METHOD}, **provider},
-        },
-    ]
+    found: list[dict[str, Any]] = []
+
+    def offer(description: str, *uris: str, **params: object) -> None:
+        about = {"description": description} | ({"params": params} if params else {})
+        found.extend({"uri": uri} | about for uri in uris)
+
+    offer("Ids and order in `shared.stream`.", "urn:a2a:stream-hints/v1")
+    offer(
+        "The same in each artifact's metadata, and `shared.usage` if the agent reports it.",
+        ADAPTER_HINTS,
+        artifact_metadata_field="metadata.shared.stream",
+        usage_metadata_field="metadata.shared.usage",
+        block_types=["text", "reasoning", "tool_call"],
+    )
+    lists = {f"list_{kind}s": method for kind, method in LISTS_BY_TYPE.items()}
+    for uri, methods in (
+        ("private:interrupt-recovery", {"list": LIST_METHOD}),
+        ("interrupt-recovery", lists),
+    ):
+        offer("Lists the prompts that wait.", _adapters(uri), methods=methods, **provider)
     if any("answer" in each.declared.commands for each in connected):
-        params = {"methods": REPLY_METHODS, "errors": {"business_codes": CODES}, **provider}
-        uri = "urn:a2a:interactive-interrupt/v1"
-        extensions.append({"uri": uri, "description": "Answers a prompt.", "params": params})
-    if recipient:
-        extensions.append(
-            {
-                "uri": "urn:a2a-interrupt-bridge:subagent-policy:v1",
-                "description": "Whether subagents are offered only the tools that they can use.",
-                "params": recipient.declared.subagent_policy.model_dump(),
-            }
+        uris = "urn:a2a:interactive-interrupt/v1", _adapters("interactive-interrupt")
+        errors = {"business_codes": CODES}
+        offer("Answers a prompt.", *uris, methods=REPLY_METHODS, errors=errors, **provider)
+    if recipient is None:
+        return found
+    if "same_session" in recipient.declared.prompt_fields:
+        offer(
+            "Continues the session that a message names.",
+            *("urn:a2a:session-binding/v1", _adapters("session-binding")),
+            metadata_field=SESSION,
+            behavior="prefer_metadata_binding_else_create_session",
+            supported_metadata=["shared.session.id", "opencode.directory"],
+            **provider,
         )
+    if "model" in recipient.declared.prompt_fields:
+        offer(
+            "Runs the turn on the model that a message names.",
+            _adapters("model-selection"),
+            metadata_field=MODEL,
+            behavior="prefer_metadata_model_else_upstream_default",
+            supported_metadata=["shared.model.providerID", "shared.model.modelID"],
+        )
+    offer(
+        "Whether subagents are offered only the tools that they can use.",
+        "urn:a2a-interrupt-bridge:subagent-policy:v1",
+        **recipient.declared.subagent_policy.model_dump(),
+    )
+    return found
+
+
+def build(
+    interfaces: dict[str, str],
+    connected: list[Connected],
+    recipient: Connected | None,
+    name: str | None,
+) -> AgentCard:
+    """`interfaces` has the URL of each binding. `name` is for the card of one runtime alone."""
+    files = recipient.declared.media_types if recipient else []
     card = {
         "name": name or "interrupt-bridge",
         "description": "Coding agents whose prompts are shown once and resolved once.",
         "version": version("a2a-interrupt-bridge"),
         "supportedInterfaces": [
-            {"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}
+            {"url": url, "protocolBinding": binding, "protocolVersion": "1.0"}
+            for binding, url in interfaces.items()
         ],
-        "capabilities": {"streaming": True, "pushNotifications": False, "extensions": extensions},
+        "capabilities": {
+            "streaming": True,
+            "pushNotifications": False,
+            "extensions": extensions(connected, recipient),
+        },
         "securitySchemes": {"bearer": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}},
         "securityRequirements": [{"schemes": {"bearer": {}}}],
-        "defaultInputModes": ["text/plain", "application/json"],
+        "defaultInputModes": list(dict.fromkeys(["text/plain", "application/json", *files])),
         "defaultOutputModes": ["text/plain", "application/json"],
         "skills": [CODE, FOLLOW] if recipient else [FOLLOW],
     }

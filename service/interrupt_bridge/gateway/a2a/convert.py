@@ -1,25 +1,21 @@
-"""Converts snapshots and log entries to a2a-sdk's objects, in the standard form or the hub's."""
+"""Converts snapshots and log entries to a2a-sdk's objects."""
 
 import json
-from collections.abc import Iterator
 from typing import Any, get_args
-from uuid import uuid4
 
 from a2a import types
-from google.protobuf.json_format import ParseDict
+from google.protobuf.json_format import MessageToDict, ParseDict
 
 from interrupt_bridge.client import protobuf_fit
 from interrupt_bridge.client.snapshots import Snapshot
-from interrupt_bridge.lifecycle import prompt_text, wire
-from interrupt_bridge.lifecycle.records import Piece
+from interrupt_bridge.lifecycle import prompt_text, usage, wire
 from interrupt_bridge.lifecycle.states import TaskState
 from interrupt_contracts.events import Reply
 
 Json = dict[str, Any]
 Update = types.TaskStatusUpdateEvent | types.TaskArtifactUpdateEvent
 
-WAITING, WORKING = "TASK_STATE_INPUT_REQUIRED", "TASK_STATE_WORKING"
-FAILED = "TASK_STATE_FAILED"
+WAITING = wire.STATES[TaskState.INPUT_REQUIRED]
 
 
 def interrupt_of(asked: Json) -> Json:
@@ -27,7 +23,8 @@ def interrupt_of(asked: Json) -> Json:
     return interrupt
 
 
-def task(snapshot: Snapshot) -> types.Task:
+def task(snapshot: Snapshot, opening: Json | None = None) -> types.Task:
+    """`opening` is the message that began it."""
     record = snapshot.task
     metadata: Json = {"bridge": {"stream": snapshot.stream, "runtime": record.runtime}}
     body: Json = {
@@ -39,30 +36,34 @@ def task(snapshot: Snapshot) -> types.Task:
     }
     if record.state != TaskState.SUBMITTED:
         metadata["shared"] = {"session": {"id": record.root, "provider": record.provider}}
+    if record.ended and record.usage:
+        metadata["shared"]["usage"] = usage.published(record.usage)
+    if opening:
+        body["history"] = [opening | {"taskId": record.id, "contextId": record.context}]
     if interrupts := list(map(interrupt_of, snapshot.asked)):
         carried = list(map(_for_protobuf, interrupts))
         metadata["shared"] |= {"interrupt": carried[0], "interrupts": carried}
-        body["status"]["message"] = _agent_message(
-            f"{record.token}:{record.sequence}", how_to(interrupts)
+        body["status"]["message"] = wire.agent_message(
+            f"{record.token}:{record.sequence}", record.id, record.context, how_to(interrupts)
         )
     return ParseDict(body, types.Task())
 
 
-def update(entry: Json, *, hub: bool) -> Update:
+def update(entry: Json) -> Update:
     if artifact := entry.get("artifactUpdate"):
         artifact = protobuf_fit.update(artifact)
         return ParseDict(artifact, types.TaskArtifactUpdateEvent(), ignore_unknown_fields=True)
     body = entry["statusUpdate"]
     status, shared = body["status"], body["metadata"]["shared"]
-    if hub and "message" in status:
-        # The hub shows no failed state, and appends this message to the agent's text. Set it apart.
-        text = (part := status["message"]["parts"][0])["text"]
-        part["text"] = f"\n\nError: {text}" if status["state"] == FAILED else f"\n\n({text})\n\n"
-    if hub and status["state"] == WAITING:
-        status["state"] = WORKING
-    elif status["state"] == WAITING and "interrupt" in shared:
-        status["message"] = _agent_message(
-            shared["stream"]["event_id"], how_to([shared["interrupt"]])
+    ids = {name: body[name] for name in ("taskId", "contextId")}
+    if "message" in status:
+        status["message"] |= ids  # The first release's workers leave them out.
+    if status["state"] == WAITING and "interrupt" in shared:
+        status["message"] = wire.agent_message(
+            shared["stream"]["event_id"],
+            body["taskId"],
+            body["contextId"],
+            how_to([shared["interrupt"]]),
         )
     if "interrupt" in shared:
         shared["interrupt"] = _for_protobuf(shared["interrupt"])
@@ -80,34 +81,17 @@ def _for_protobuf(interrupt: Json) -> Json:
     return protobuf_fit.interrupt(interrupt | {"details": with_text(interrupt["details"])})
 
 
-def opening_for_hub(snapshot: Snapshot) -> Iterator[types.Task | Update]:
-    """The hub takes neither output nor prompts from a Task, so they follow it as updates."""
-    record, first = snapshot.task, task(snapshot)
-    first.ClearField("artifacts")
-    first.status.ClearField("message")
-    if first.status.state != types.TaskState.TASK_STATE_SUBMITTED:
-        first.status.state = types.TaskState.TASK_STATE_WORKING
-    yield first
-    ids = {"taskId": record.id, "contextId": record.context}
-    for number, piece in enumerate(snapshot.output):
-        whole = Piece(piece.artifact_id, piece.kind, piece.content, append=False)
-        hints = wire.hints(record, whole, f"a{record.artifact_updates}.{number}", last=False)
-        body = {"artifact": wire.artifact(whole), "metadata": {"shared": {"stream": hints}}}
-        yield update({"artifactUpdate": ids | body}, hub=True)
-    for asked in snapshot.asked:
-        yield update({"statusUpdate": asked}, hub=True)
-    if record.ended:
-        status = wire.current_status(record)
-        yield update(
-            {"statusUpdate": ids | {"status": status, "metadata": {"shared": {}}}}, hub=True
-        )
-
-
-def explanation(snapshot: Snapshot) -> types.Message:
-    """The hub's reply to a message that answered none of the prompts that wait."""
-    text = how_to(list(map(interrupt_of, snapshot.asked)))
-    body = _agent_message(uuid4().hex, text) | {"contextId": snapshot.task.context}
-    return ParseDict(body, types.Message())
+def hint_in_artifacts(event: types.Task | Update) -> None:
+    """Put the stream hints where opencode-a2a has them, and a call's id under its name for it."""
+    if isinstance(event, types.TaskStatusUpdateEvent):
+        return
+    for artifact in event.artifacts if isinstance(event, types.Task) else [event.artifact]:
+        hints = {"block_type": artifact.name}
+        if isinstance(event, types.TaskArtifactUpdateEvent):
+            hints = MessageToDict(event.metadata)["shared"]["stream"]
+        artifact.metadata.update({"shared": {"stream": hints}})
+        if "callId" in (call := artifact.parts[0].data.struct_value):
+            call["call_id"] = call["callId"]
 
 
 def how_to(interrupts: list[Json]) -> str:
@@ -126,7 +110,3 @@ def how_to(interrupts: list[Json]) -> str:
     if len(interrupts) > len(lines):
         lines.append(f"{len(interrupts) - len(lines)} more prompts wait.")
     return "\n\n".join(lines)
-
-
-def _agent_message(message_id: str, text: str) -> Json:
-    return {"messageId": message_id, "role": "ROLE_AGENT", "parts": [{"text": text}]}

@@ -1,4 +1,4 @@
-"""The interrupt and recovery extensions, as a2a-client-hub calls them."""
+"""The interrupt and recovery extensions, as a2a-client-hub and opencode-a2a's clients call them."""
 
 from typing import Any
 
@@ -19,7 +19,8 @@ REPLY_METHODS = {
     "reject_question": "a2a.interrupt.question.reject",
 }
 LIST_METHOD = "a2a.interrupt.list"
-METHODS = (*REPLY_METHODS.values(), LIST_METHOD)
+LISTS_BY_TYPE = {"permission": "opencode.permissions.list", "question": "opencode.questions.list"}
+METHODS = (*REPLY_METHODS.values(), LIST_METHOD, *LISTS_BY_TYPE.values())
 
 # The codes that this extension usually has for the first three mean other things in A2A 1.0.
 # So these differ: the card lists them, and each error also carries its name.
@@ -69,8 +70,13 @@ async def call(client: Client, request: dict[str, Any]) -> dict[str, Any]:
 
 
 async def _run(client: Client, method: str, params: object) -> dict[str, Any]:
-    if method == LIST_METHOD:
-        return {"items": await _items(client)}
+    if method not in REPLY_METHODS.values():
+        items = await _items(client)
+        return {
+            "items": [
+                i for i in items if method in (LIST_METHOD, LISTS_BY_TYPE[i["interrupt_type"]])
+            ]
+        }
     answer: dict[str, Any]
     if method == REPLY_METHODS["reply_permission"]:
         answer = PermissionReply.model_validate(params).model_dump() | {"type": "permission"}

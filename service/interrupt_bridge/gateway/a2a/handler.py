@@ -19,8 +19,11 @@ from interrupt_bridge.client.pushes import TaskPushes
 from interrupt_bridge.client.snapshots import Snapshot
 from interrupt_bridge.client.tasks import Place, TaskClient
 from interrupt_bridge.gateway.a2a import convert, push_configs
+from interrupt_bridge.gateway.a2a.card import ADAPTER_HINTS
+from interrupt_bridge.gateway.a2a.hub import HubStream, explanation
 from interrupt_bridge.gateway.a2a.messages import MessageRouter, Received
 from interrupt_bridge.gateway.fanout import Fanout
+from interrupt_bridge.gateway.listener import Listener
 from interrupt_bridge.lifecycle import wire
 from interrupt_bridge.lifecycle.records import Task
 from interrupt_bridge.notify.allowed_urls import AllowedUrls
@@ -46,7 +49,7 @@ def _as_a2a_errors() -> Iterator[None]:
 
 
 class Handler(RequestHandler):
-    """With `hub`, streams say WORKING while a prompt waits: the hub hangs up at INPUT_REQUIRED."""
+    """Serves one request. With `hub`, its streams have the form of `hub.py`."""
 
     def __init__(
         self,
@@ -69,13 +72,11 @@ class Handler(RequestHandler):
     ) -> types.Task:
         with _as_a2a_errors():
             received = await self._receive(params)
-            if not received.was_waiting and not params.configuration.return_immediately:
-                async with aclosing(self._follow(received.task_id, hub=False)) as events:
-                    async for event in events:
-                        status = getattr(event, "status", None)
-                        if status and status.state == types.TaskState.TASK_STATE_INPUT_REQUIRED:
-                            break
-            return convert.task(await self._existing(received.task_id))
+            if params.configuration.return_immediately or received.unclear:
+                snapshot = await self._existing(received.task_id)
+            else:
+                snapshot = await self._settled(received.task_id)
+            return await self._task(snapshot, context, _wants_history(params.configuration))
 
     @validate_request_params
     async def on_message_send_stream(
@@ -83,14 +84,15 @@ class Handler(RequestHandler):
     ) -> AsyncGenerator[Event]:
         with _as_a2a_errors():
             received = await self._receive(params)
+            history = _wants_history(params.configuration)
             if unclear := received.unclear:
                 yield (
-                    convert.explanation(unclear)
+                    explanation(unclear)
                     if self._hub
-                    else convert.task(await self._existing(received.task_id))
+                    else await self._task(await self._existing(received.task_id), context, history)
                 )
                 return
-            async with aclosing(self._follow(received.task_id, hub=self._hub)) as events:
+            async with aclosing(self._follow(received.task_id, context, history)) as events:
                 async for event in events:
                     yield event
 
@@ -101,7 +103,7 @@ class Handler(RequestHandler):
         with _as_a2a_errors():
             if (await self._existing(params.id, output=False)).task.ended:
                 raise a2a.UnsupportedOperationError("the task has ended: use GetTask")
-            async with aclosing(self._follow(params.id, hub=self._hub)) as events:
+            async with aclosing(self._follow(params.id, context, history=True)) as events:
                 async for event in events:
                     yield event
 
@@ -111,7 +113,9 @@ class Handler(RequestHandler):
     ) -> types.Task:
         paging.validate_history_length(params)
         with _as_a2a_errors():
-            return convert.task(await self._existing(params.id))
+            return await self._task(
+                await self._existing(params.id), context, _wants_history(params)
+            )
 
     @validate_request_params
     async def on_list_tasks(
@@ -125,9 +129,11 @@ class Handler(RequestHandler):
             page, following, total = await self._client.tasks(
                 _filter(params), after, size, params.include_artifacts
             )
+            # A message may hold a megabyte of files, so a listing has it only on request.
+            tasks = [await self._task(each, context, params.history_length > 0) for each in page]
         token = following and paging.encode_page_token(f"{following[0]} {following[1]}")
         return types.ListTasksResponse(
-            tasks=map(convert.task, page),
+            tasks=tasks,
             next_page_token=token or "",
             page_size=size,
             total_size=total,
@@ -147,7 +153,7 @@ class Handler(RequestHandler):
                 raise a2a.TaskNotCancelableError(str(error)) from None
             if not snapshot.task.ended:
                 raise a2a.InternalError("the cancel is queued but not confirmed; is a worker up?")
-            return convert.task(snapshot)
+            return await self._task(snapshot, context, history=True)
 
     async def on_create_task_push_notification_config(
         self, params: types.TaskPushNotificationConfig, context: ServerCallContext
@@ -186,11 +192,11 @@ class Handler(RequestHandler):
         configuration = params.configuration
         paging.validate_history_length(configuration)
         if not configuration.HasField("task_push_notification_config"):
-            return await self._router.receive(params, hub=self._hub)
+            return await self._router.receive(params)
         push = push_configs.checked(configuration.task_push_notification_config, self._push_allowed)
         # From before the message, so that none of its task's updates is missed.
         before = await self._client.offsets()
-        received = await self._router.receive(params, hub=self._hub)
+        received = await self._router.receive(params)
         snapshot = await self._existing(received.task_id, output=False)
         push.task_id, push.after = received.task_id, before[snapshot.stream]
         await self._client.pushes(snapshot).put(push)
@@ -207,26 +213,68 @@ class Handler(RequestHandler):
             raise a2a.TaskNotFoundError
         return snapshot
 
-    async def _follow(self, task_id: str, *, hub: bool) -> AsyncGenerator[Event]:
+    async def _task(
+        self, snapshot: Snapshot, context: ServerCallContext, history: bool
+    ) -> types.Task:
+        task = convert.task(snapshot, await self._client.opening(snapshot) if history else None)
+        if ADAPTER_HINTS in context.requested_extensions:
+            convert.hint_in_artifacts(task)
+        return task
+
+    async def _settled(self, task_id: str) -> Snapshot:
+        """The task once it has ended, or waits for a person."""
+        async with self._fanout.listen(task_id) as listener:
+            # Someone else may answer a prompt between its update and the next look at the task.
+            while not ((snapshot := await self._existing(task_id)).task.ended or snapshot.asked):
+                async with aclosing(self._entries(listener, snapshot)) as entries:
+                    async for entry in entries:
+                        if _state(entry) == convert.WAITING:
+                            break
+        return snapshot
+
+    async def _follow(
+        self, task_id: str, context: ServerCallContext, history: bool
+    ) -> AsyncGenerator[Event]:
         """A snapshot, then each later update once, until the task ends."""
+        hub = HubStream() if self._hub else None
         async with self._fanout.listen(task_id) as listener:
             snapshot = await self._existing(task_id)
-            for event in convert.opening_for_hub(snapshot) if hub else [convert.task(snapshot)]:
+            for event in (
+                hub.opening(snapshot) if hub else [await self._task(snapshot, context, history)]
+            ):
                 yield event
                 await asyncio.sleep(0)  # The hub's opening may be long, and others wait.
             # A stream may stay open for days, and has no more use for the text.
             snapshot = replace(snapshot, asked=[], output=[])
-            ended = snapshot.task.ended
-            while not ended:
-                try:
-                    async with asyncio.timeout(QUIET_SECONDS):
-                        entry = await listener.next_after(snapshot)
-                except TimeoutError:
-                    await self._existing(task_id, output=False)
-                    continue
-                status = entry.get("statusUpdate", {}).get("status", {})
-                ended = status.get("state") in TERMINAL_STATES
-                yield convert.update(entry, hub=hub)
+            async with aclosing(self._entries(listener, snapshot)) as entries:
+                async for entry in entries:
+                    for event in hub.updates(entry) if hub else [convert.update(entry)]:
+                        if ADAPTER_HINTS in context.requested_extensions:
+                            convert.hint_in_artifacts(event)
+                        yield event
+
+    async def _entries(
+        self, listener: Listener, snapshot: Snapshot
+    ) -> AsyncGenerator[convert.Json]:
+        """The log's entries for a task, from after a snapshot to the task's end."""
+        ended = snapshot.task.ended
+        while not ended:
+            try:
+                async with asyncio.timeout(QUIET_SECONDS):
+                    entry = await listener.next_after(snapshot)
+            except TimeoutError:
+                await self._existing(snapshot.task.id, output=False)
+                continue
+            ended = _state(entry) in TERMINAL_STATES
+            yield entry
+
+
+def _state(entry: convert.Json) -> str | None:
+    return entry["statusUpdate"]["status"]["state"] if "statusUpdate" in entry else None
+
+
+def _wants_history(params: types.GetTaskRequest | types.SendMessageConfiguration) -> bool:
+    return not params.HasField("history_length") or params.history_length > 0
 
 
 def _filter(params: types.ListTasksRequest) -> Callable[[Task], bool] | None:

@@ -1,37 +1,36 @@
-"""The HTTP routes of A2A: JSON-RPC and the Agent Card, each in the standard form and the hub's.
+"""The HTTP routes of A2A: its calls and the Agent Card, each in the standard form and the hub's.
 
 `/` and `/hub` serve all runtimes. `/runtimes/NAME` and `/runtimes/NAME/hub` serve one alone.
+The standard form has HTTP+JSON beside JSON-RPC.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import formatdate
 from functools import cached_property, lru_cache, partial
-from typing import Any
+from typing import cast
 from urllib.parse import quote
 
-from a2a.server.jsonrpc_models import JSONParseError
-from a2a.server.request_handlers.response_helpers import build_error_response
-from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
+from a2a.extensions.common import HTTP_EXTENSION_HEADER, get_requested_extensions
+from a2a.server.routes import create_agent_card_routes, create_rest_routes
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH as CARD_PATH
-from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError, InvalidRequestError
+from a2a.utils.constants import VERSION_HEADER
 from sse_starlette import EventSourceResponse
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from interrupt_bridge.client.tasks import TaskClient, runtime_for_messages
 from interrupt_bridge.errors import BridgeError
-from interrupt_bridge.gateway import json_limits
-from interrupt_bridge.gateway.a2a import card, extensions, old_calls
+from interrupt_bridge.gateway.a2a import bindings, card
 from interrupt_bridge.gateway.a2a.handler import Handler
 from interrupt_bridge.gateway.a2a.messages import MessageRouter
-from interrupt_bridge.gateway.access import client_of
+from interrupt_bridge.gateway.access import ONE_RUNTIME, client_of
 from interrupt_bridge.gateway.fanout import Fanout
 from interrupt_bridge.notify.allowed_urls import AllowedUrls
 from interrupt_bridge.settings import GatewayOptions
 
 HUB = "/hub"
-ONE_RUNTIME = "/runtimes/{runtime:path}"
 PING_SECONDS = 3
 """Under the 5 s after which httpx, and so the SDK's client, gives up on a silent stream."""
 
@@ -44,13 +43,23 @@ class Endpoints:
     """The one that gets the messages sent to `/`."""
 
     def routes(self) -> list[Route]:
-        routes = []
-        # A name may hold a slash, so the longer paths go first.
+        # A name may hold a slash, so the longer paths go first. `access` relies on this order.
+        routes = [
+            Route(
+                base + sdk.path,
+                partial(self._call, False, sdk.name),
+                methods=list(sdk.methods or ()),
+            )
+            for base in ("", ONE_RUNTIME)
+            # Only the paths are taken from these. The last is a mount for tenants, and is left out.
+            for sdk in create_rest_routes(cast(Handler, None))
+            if isinstance(sdk, Route)
+        ]
         for base in (HUB, "", ONE_RUNTIME + HUB, ONE_RUNTIME):
             hub = base.endswith(HUB)
             routes.append(Route(base + CARD_PATH, partial(self._card, hub)))
             for path in dict.fromkeys((base + "/", base or "/")):
-                routes.append(Route(path, partial(self._rpc, hub), methods=["POST"]))
+                routes.append(Route(path, partial(self._call, hub, None), methods=["POST"]))
         return routes
 
     @cached_property
@@ -67,28 +76,17 @@ class Endpoints:
             ) else None
         return client.within(lambda _, runtime: runtime == name), name
 
-    async def _rpc(self, hub: bool, request: Request) -> Response:
-        if "json" not in request.headers.get("content-type", "json").lower():
-            refusal = ContentTypeNotSupportedError("send application/json")
-            return JSONResponse(build_error_response(None, refusal))
-        try:
-            body = await request.json()
-        except (ValueError, RecursionError) as error:
-            return JSONResponse(build_error_response(None, JSONParseError(message=str(error))))
-        if problem := json_limits.problem(body) or old_calls.problem(body):
-            return JSONResponse(_refusal(body, problem))
+    async def _call(self, hub: bool, rest_operation: str | None, request: Request) -> Response:
+        request = _with_version(request)
         client, runtime = self._scope(request)
-        if _is_extension_call(body):
-            return JSONResponse(await extensions.call(client, body))
-        handler = Handler(
-            client,
-            self.fanout,
-            MessageRouter(client, self.options, runtime),
-            self._push_allowed,
-            hub=hub,
-        )
-        (standard,) = create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True)
-        response: Response = await standard.endpoint(request)
+        router = MessageRouter(client, self.options, runtime, hub=hub)
+        handler = Handler(client, self.fanout, router, self._push_allowed, hub=hub)
+        in_effect = await _in_effect(request, client, runtime)
+        if rest_operation:
+            response = await bindings.rest(request, handler, rest_operation)
+        else:
+            response = await bindings.json_rpc(request, handler, client)
+        response.headers.update(in_effect)
         if isinstance(response, EventSourceResponse):
             response.ping_interval = PING_SECONDS
         return response
@@ -102,8 +100,9 @@ class Endpoints:
         except BridgeError:
             return PlainTextResponse("Redis is unavailable", 503)
         path = (f"/runtimes/{quote(alone, safe='')}" if alone else "") + (HUB if hub else "")
-        url = (self.options.public_url or str(request.base_url)).rstrip("/") + (path or "/")
-        built = card.build(url, connected, runtime_for_messages(connected, runtime), alone)
+        url = (self.options.public_url or str(request.base_url)).rstrip("/") + path
+        interfaces = {"JSONRPC": url if path else url + "/"} | ({} if hub else {"HTTP+JSON": url})
+        built = card.build(interfaces, connected, runtime_for_messages(connected, runtime), alone)
         built.capabilities.push_notifications = bool(self.options.push_allow)
         (route,) = create_agent_card_routes(built, cache_control="private, max-age=10")
         response: Response = await route.endpoint(request)
@@ -111,23 +110,28 @@ class Endpoints:
         return response
 
 
-def _refusal(body: object, problem: str) -> dict[str, Any]:
-    envelope = body | {"params": None} if isinstance(body, dict) else None
-    if envelope is None or json_limits.problem(envelope):
-        return build_error_response(None, InvalidRequestError(problem))
-    call_id = envelope.get("id")
-    return build_error_response(
-        call_id if type(call_id) in (str, int) else None, InvalidParamsError(problem)
-    )
+def _with_version(request: Request) -> Request:
+    """A2A lets a client give its version in the query, and the SDK reads only the header."""
+    version = request.query_params.get(VERSION_HEADER)
+    if version and VERSION_HEADER not in request.headers:
+        header = VERSION_HEADER.lower().encode(), version.encode()
+        return Request(
+            {**request.scope, "headers": [*request.scope["headers"], header]}, request.receive
+        )
+    return request
 
 
-def _is_extension_call(body: object) -> bool:
-    return (
-        isinstance(body, dict)
-        and body.get("jsonrpc") == "2.0"
-        and body.get("method") in extensions.METHODS
-        and type(body.get("id")) in (str, int, type(None))
-    )
+async def _in_effect(request: Request, client: TaskClient, runtime: str | None) -> dict[str, str]:
+    """The header that names those of the extensions asked for which the card offers."""
+    # A2A 0.3 has the second name.
+    for header in (HTTP_EXTENSION_HEADER, f"X-{HTTP_EXTENSION_HEADER}"):
+        if asked := get_requested_extensions(request.headers.getlist(header)):
+            with suppress(BridgeError):  # The call itself reports an outage.
+                connected = await client.connected()
+                offered = card.extensions(connected, runtime_for_messages(connected, runtime))
+                if uris := [each["uri"] for each in offered if each["uri"] in asked]:
+                    return {header: ", ".join(uris)}
+    return {}
 
 
 @lru_cache(maxsize=256)

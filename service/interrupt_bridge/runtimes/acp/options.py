@@ -3,6 +3,7 @@
 from interrupt_bridge.runtimes.acp.messages import Json, member, objects, text
 from interrupt_bridge.runtimes.acp.process import AgentProcess
 from interrupt_bridge.runtimes.base import Rejected, RuntimeFailure
+from interrupt_contracts.commands import ModelChoice
 
 ASKING = {
     "reasonix": {"tool_approval": "read-only"},
@@ -33,6 +34,34 @@ async def apply(agent: AgentProcess, session_id: str, opened: Json, wanted: dict
             raise Rejected(
                 f"The option {name}={value} could not be set, so nothing ran: {error}"
             ) from None
+
+
+def offers_models(opened: Json) -> bool:
+    return bool(_model_option(opened) or member(opened, "models"))
+
+
+async def choose_model(
+    agent: AgentProcess, session_id: str, opened: Json, wanted: ModelChoice
+) -> None:
+    if option := _model_option(opened):
+        listed = objects(option, "options")
+        offered = [text(o, "value") for each in listed for o in objects(each, "options") or [each]]
+    else:
+        offered = [text(m, "modelId") for m in objects(member(opened, "models"), "availableModels")]
+    # An agent with one provider leaves it out of its models' names.
+    names = f"{wanted.provider}/{wanted.name}", wanted.name
+    if not (name := next((each for each in names if each in offered), None)):
+        has = ", ".join(offered)[:1000] or "no choice of model"
+        raise Rejected(f"The model {names[0]} cannot be chosen: the agent offers {has}")
+    if option:
+        await _set(agent, session_id, text(option, "id"), name, option)
+    else:
+        await agent.call("session/set_model", sessionId=session_id, modelId=name)
+
+
+def _model_option(opened: Json) -> Json:
+    listed = objects(opened, "configOptions")
+    return next((each for each in listed if "model" in (each.get("category"), each.get("id"))), {})
 
 
 async def _set(agent: AgentProcess, session_id: str, name: str, value: str, option: Json) -> None:

@@ -9,13 +9,15 @@ from pathlib import Path
 from time import monotonic
 
 from interrupt_bridge.jobs import Backoff, polls, run_together
-from interrupt_bridge.runtimes.acp import messages, options
+from interrupt_bridge.lifecycle.properties import MAX_DIRECTORY
+from interrupt_bridge.runtimes.acp import content, messages, options
 from interrupt_bridge.runtimes.acp.forms import DECLINED
 from interrupt_bridge.runtimes.acp.messages import FORM, PERMISSION, Json, Message, member, text
 from interrupt_bridge.runtimes.acp.offer import Unfit
 from interrupt_bridge.runtimes.acp.permissions import CANCELLED
 from interrupt_bridge.runtimes.acp.process import AgentProcess
 from interrupt_bridge.runtimes.acp.sessions import Session, Sessions, Waiting
+from interrupt_bridge.runtimes.acp.usage import Bill
 from interrupt_bridge.runtimes.base import (
     Cancels,
     Declaration,
@@ -47,6 +49,8 @@ class AcpAgent(HeldPrompts, TakesMessages, Cancels):
         """Of each request that waits."""
         self._agent: AgentProcess | None = None
         self._capabilities: Json | None = None
+        self._offers_models = True
+        """Only a session shows it, so it is assumed until one has been opened."""
         self._problem: str | None = "the agent is starting"
         self._tried = asyncio.Event()
 
@@ -77,8 +81,14 @@ class AcpAgent(HeldPrompts, TakesMessages, Cancels):
         await self._tried.wait()
         if self._capabilities is None:
             raise RuntimeFailure(self._problem)
+        chooses = self._offers_models and "model" not in self._given
         return Declaration(
-            self.provider, self._directory, options=self._options, passes_messages=False
+            self.provider,
+            self._directory,
+            options=self._options,
+            passes_messages=False,
+            prompt_fields=["model", "same_session"] if chooses else ["same_session"],
+            media_types=content.media_types(self._capabilities),
         )
 
     async def session_for(self, message: Prompt, session_id: str | None) -> str:
@@ -92,26 +102,24 @@ class AcpAgent(HeldPrompts, TakesMessages, Cancels):
         agent = self._running()
         if session and (session.prompted or session.turn):
             raise RuntimeFailure("The session is still in its last turn")
-        if session:
-            return session.id
-        directory = message.directory or self._directory
-        opened = await self._resume(agent, session_id, directory) if session_id else None
-        if opened is None or not session_id:
-            opened = await agent.call("session/new", cwd=directory, mcpServers=[])
-            if not 0 < len(session_id := text(opened, "sessionId")) <= 500:
-                raise Rejected("The agent gave its new session no usable id")
-        # Reasonix forgets its options when it resumes.
-        await options.apply(agent, session_id, opened, self._options)
+        session = session or await self._open(agent, message, session_id)
+        if message.model:
+            session.configured = False
+            await options.choose_model(agent, session.id, session.opened, message.model)
+        # Reasonix forgets its options when it resumes, and another model may bring another mode.
+        if not session.configured:
+            await options.apply(agent, session.id, session.opened, self._options)
+            session.configured = True
         if agent is not self._agent:
             raise RuntimeFailure("The agent exited as the session was opened")
-        return self._sessions.open(session_id, directory).id
+        return self._sessions.known.setdefault(session.id, session).id
 
     async def send(self, session_id: str, message: Prompt) -> None:
         agent, session = self._running(), self._sessions.known.get(session_id)
         if session is None:
             raise RuntimeFailure("The agent restarted before it got the message")
         self._sessions.begin(session, message.text, message.task_id)
-        params = {"sessionId": session_id, "prompt": [{"type": "text", "text": message.text}]}
+        params = {"sessionId": session_id, "prompt": content.blocks(message)}
         agent.request("session/prompt", params, lambda reply: self._replied(session, reply))
 
     async def cancel(self, session_id: str) -> bool:
@@ -160,6 +168,22 @@ class AcpAgent(HeldPrompts, TakesMessages, Cancels):
             raise RuntimeFailure(f"The connector {self._problem}")
         return self._agent
 
+    async def _open(self, agent: AgentProcess, message: Prompt, session_id: str | None) -> Session:
+        directory = message.directory or self._directory
+        opened = await self._resume(agent, session_id, directory) if session_id else None
+        bill = Bill()
+        if opened is None or not session_id:
+            if message.same_session:
+                raise Rejected("The agent cannot resume the session")
+            if session_id:
+                about = {"session": session_id}
+                log.warning("a context begins anew: its session cannot be resumed", extra=about)
+            opened = await agent.call("session/new", cwd=directory, mcpServers=[])
+            if not 0 < len(session_id := text(opened, "sessionId")) <= 500:
+                raise Rejected("The agent gave its new session no usable id")
+            self._offers_models, bill = options.offers_models(opened), Bill(0)
+        return Session(session_id, directory[:MAX_DIRECTORY], opened=opened, bill=bill)
+
     async def _resume(self, agent: AgentProcess, session_id: str, directory: str) -> Json | None:
         can = self._capabilities or {}
         methods = {
@@ -170,9 +194,6 @@ class AcpAgent(HeldPrompts, TakesMessages, Cancels):
             # What `load` replays is not published, since the session is not open yet.
             with suppress(Rejected):
                 return await agent.call(method, sessionId=session_id, cwd=directory, mcpServers=[])
-        log.warning(
-            "a context begins anew: its session cannot be resumed", extra={"session": session_id}
-        )
         return None
 
     def _replied(self, session: Session, reply: Message | None) -> None:

@@ -8,6 +8,7 @@ from interrupt_bridge.errors import SettingError
 from interrupt_bridge.lifecycle.properties import MAX_DIRECTORY
 from interrupt_bridge.lifecycle.states import Reason
 from interrupt_bridge.lifecycle.visible_text import digest
+from interrupt_bridge.runtimes.acp import usage
 from interrupt_bridge.runtimes.acp.forms import FormOffer
 from interrupt_bridge.runtimes.acp.messages import FORM, Json, Message, member, text
 from interrupt_bridge.runtimes.acp.offer import Offer, Unfit
@@ -48,6 +49,11 @@ class Session:
     rejected: Offer | None = None
     """The latest request of this turn, if it was turned down."""
     calls: dict[str, ToolCall] = field(default_factory=dict)
+    opened: Json = field(default_factory=dict)
+    """The agent's reply when the connector opened it, which lists its options."""
+    configured: bool = False
+    """The connector's options are known to hold."""
+    bill: usage.Bill = field(default_factory=usage.Bill)
 
 
 @dataclass(eq=False)
@@ -88,6 +94,8 @@ class Sessions:
     def replied(self, session: Session, reply: Message) -> None:
         """The agent has answered `session/prompt`."""
         session.prompted = False
+        if session.turn and session.output and (tokens := usage.tokens(reply.result)):
+            session.output.used(tokens)
         stop, rejected = reply.result.get("stopReason"), session.rejected
         if session.canceled or (stop == "cancelled" and not rejected):
             self.end(session, "canceled")
@@ -148,6 +156,9 @@ class Sessions:
             output.text("text", text(member(news, "content"), "text"))
         elif kind == "agent_thought_chunk" and output:
             output.text("reasoning", text(member(news, "content"), "text"))
+        elif kind == "usage_update" and of_root:
+            if (cost := session.bill.increase(news)) is not None and output:
+                output.used({}, cost)
         elif kind == "subagent_update":
             self._parents[text(news, "sessionId")] = session
         elif kind == "session_info_update" and of_root and (title := text(news, "title")[:200]):

@@ -24,7 +24,7 @@ from interrupt_bridge.runtimes.base import (
     Standing,
     TakesMessages,
 )
-from interrupt_bridge.runtimes.opencode import requests, slimming, turns, unusable
+from interrupt_bridge.runtimes.opencode import prompts, requests, slimming, turns, unusable
 from interrupt_bridge.runtimes.opencode.api import Api
 from interrupt_bridge.runtimes.opencode.asks import completed
 from interrupt_bridge.runtimes.opencode.late_errors import Heard, LateErrors
@@ -69,6 +69,8 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
             directory=paths.get("directory"),
             subagent_policy=await self._policy.describe() if self._policy else SubagentPolicy(),
             identity=Identity(place=_short(place), address=_short(self._api.address)),
+            prompt_fields=("model", "same_session"),
+            media_types=prompts.MEDIA_TYPES,
         )
 
     @asynccontextmanager
@@ -214,6 +216,8 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
             if session_id in await self.running(session["directory"]):
                 raise RuntimeFailure("the session is in a turn that was begun elsewhere")
             return session_id
+        if message.same_session:
+            raise RuntimeFailure("OpenCode no longer has the session")
         body = {"metadata": {MARKER: True}} if self._policy else {}
         session = await self._api.post("session", body=body, directory=message.directory)
         if not session:
@@ -222,7 +226,7 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
 
     async def send(self, session_id: str, message: Prompt) -> None:
         self._aborting.discard(session_id)
-        body: dict[str, Any] = {"parts": [{"type": "text", "text": message.text}]}
+        body = prompts.body_of(message)
         session = await self._api.get("session", session_id) or {}
         # Left out, the agent would be the default one, which may be allowed more.
         if agent := session.get("agent"):

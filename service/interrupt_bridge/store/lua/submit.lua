@@ -3,7 +3,8 @@
 --
 -- KEYS: state, journal, submitted, connectors, commands
 -- ARGV: runtime, task id, the command, ms in which it must be delivered, the context's record as
---   the caller read it, a journal entry, then key and record of the message, context and task
+--   the caller read it, a journal entry, then key and record of the message, the context,
+--   the task and its opening message
 -- Returns: 'queued' (also for a repeat), 'offline', or 'changed' if the message or another has been
 --   submitted since
 local state, journal, submitted, connectors, commands = unpack(KEYS)

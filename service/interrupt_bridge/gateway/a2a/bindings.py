@@ -1,0 +1,115 @@
+"""JSON-RPC and HTTP+JSON. a2a-sdk dispatches both, after the checks that it lacks."""
+
+import json
+from typing import Any
+
+from a2a.server.jsonrpc_models import JSONParseError
+from a2a.server.request_handlers.response_helpers import build_error_response
+from a2a.server.routes import create_jsonrpc_routes
+from a2a.server.routes.rest_dispatcher import RestDispatcher
+from a2a.types import TaskState
+from a2a.utils import errors as a2a
+from a2a.utils.constants import A2A_JSON_MEDIA_TYPE, VERSION_HEADER
+from a2a.utils.error_handlers import build_rest_error_payload
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from interrupt_bridge.client.tasks import TaskClient
+from interrupt_bridge.gateway import json_limits
+from interrupt_bridge.gateway.a2a import extensions, old_calls
+from interrupt_bridge.gateway.a2a.handler import Handler
+
+MAX_VERSION = 32
+NOT_JSON = "send application/json"
+
+
+async def json_rpc(request: Request, handler: Handler, client: TaskClient) -> Response:
+    if not _is_json(request):
+        return JSONResponse(build_error_response(None, a2a.ContentTypeNotSupportedError(NOT_JSON)))
+    try:
+        body = await request.json()
+    except (ValueError, RecursionError) as error:
+        return JSONResponse(build_error_response(None, JSONParseError(message=str(error))))
+    if problem := json_limits.problem(body) or old_calls.problem(body) or _listing_problem(body):
+        return JSONResponse(_refusal(body, problem))
+    if _is_extension_call(body):
+        return JSONResponse(await extensions.call(client, body))
+    (standard,) = create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True)
+    response: Response = await standard.endpoint(request)
+    return response
+
+
+async def rest(request: Request, handler: Handler, operation: str) -> Response:
+    """`operation` names a method of the SDK's dispatcher."""
+    try:
+        await _check_rest(request, operation)
+    except a2a.A2AError as error:
+        return _rest_error(build_rest_error_payload(error))
+    response: Response = await getattr(RestDispatcher(handler), operation)(request)
+    if response.status_code == 500:
+        payload = json.loads(bytes(response.body))
+        # The handler raises this error only when Redis, the worker or a connector is away.
+        if "details" in payload["error"]:
+            payload["error"] |= {"code": 503, "status": "UNAVAILABLE"}
+            return _rest_error(payload)
+    return response
+
+
+async def _check_rest(request: Request, operation: str) -> None:
+    if len(request.headers.get(VERSION_HEADER, "")) > MAX_VERSION:
+        raise a2a.VersionNotSupportedError  # The SDK would fail on a number of so many digits.
+    problem = (
+        _state_problem(request.query_params.get("status")) if operation == "list_tasks" else None
+    )
+    if (await request.body()).strip():
+        if not _is_json(request):
+            raise a2a.ContentTypeNotSupportedError(NOT_JSON)
+        try:
+            body = await request.json()
+        except (ValueError, RecursionError) as error:
+            raise a2a.InvalidRequestError(f"the body is not JSON: {error}") from None
+        # With the level of JSON-RPC's envelope, so that the same params fit either binding.
+        problem = problem or json_limits.problem([body])
+    if problem:
+        raise a2a.InvalidParamsError(problem)
+
+
+def _rest_error(payload: dict[str, Any]) -> Response:
+    return JSONResponse(payload, payload["error"]["code"], media_type=A2A_JSON_MEDIA_TYPE)
+
+
+def _is_json(request: Request) -> bool:
+    return "json" in request.headers.get("content-type", "json").lower()
+
+
+def _listing_problem(body: object) -> str | None:
+    if isinstance(body, dict) and body.get("method") == "ListTasks":
+        params = body.get("params")
+        return _state_problem(params.get("status")) if isinstance(params, dict) else None
+    return None
+
+
+def _state_problem(status: object) -> str | None:
+    """The SDK reads a name that it does not know as no filter at all."""
+    if status in (None, "") or str(status) in (*TaskState.keys(), *map(str, TaskState.values())):
+        return None
+    return "status is not a task state, such as TASK_STATE_INPUT_REQUIRED"
+
+
+def _refusal(body: object, problem: str) -> dict[str, Any]:
+    envelope = body | {"params": None} if isinstance(body, dict) else None
+    if envelope is None or json_limits.problem(envelope):
+        return build_error_response(None, a2a.InvalidRequestError(problem))
+    call_id = envelope.get("id")
+    return build_error_response(
+        call_id if type(call_id) in (str, int) else None, a2a.InvalidParamsError(problem)
+    )
+
+
+def _is_extension_call(body: object) -> bool:
+    return (
+        isinstance(body, dict)
+        and body.get("jsonrpc") == "2.0"
+        and body.get("method") in extensions.METHODS
+        and type(body.get("id")) in (str, int, type(None))
+    )

@@ -1,0 +1,83 @@
+"""A task's stream in the form that a2a-client-hub shows rightly."""
+
+from collections.abc import Iterator
+from uuid import uuid4
+
+from a2a import types
+from google.protobuf.json_format import ParseDict
+
+from interrupt_bridge.client.snapshots import Snapshot
+from interrupt_bridge.gateway.a2a import convert
+from interrupt_bridge.gateway.a2a.convert import WAITING, Json, Update
+from interrupt_bridge.lifecycle import usage, wire
+from interrupt_bridge.lifecycle.records import Piece
+from interrupt_bridge.lifecycle.states import ArtifactKind, TaskState
+
+WORKING, FAILED = wire.STATES[TaskState.WORKING], wire.STATES[TaskState.FAILED]
+
+
+class HubStream:
+    def __init__(self) -> None:
+        self._unfinished: dict[str, Json] = {}
+        """By artifact, the last update of each call that has gone on since the last prompt."""
+
+    def opening(self, snapshot: Snapshot) -> Iterator[types.Task | Update]:
+        """The hub takes neither output nor prompts from a Task, so they follow it as updates."""
+        record, first = snapshot.task, convert.task(snapshot)
+        first.ClearField("artifacts")
+        first.status.ClearField("message")
+        if first.status.state != types.TaskState.TASK_STATE_SUBMITTED:
+            first.status.state = types.TaskState.TASK_STATE_WORKING
+        yield first
+        ids = {"taskId": record.id, "contextId": record.context}
+        for number, piece in enumerate(snapshot.output):
+            whole = Piece(piece.artifact_id, piece.kind, piece.content, append=False)
+            hints = wire.hints(record, whole, f"a{record.artifact_updates}.{number}", last=False)
+            body = {"artifact": wire.artifact(whole), "metadata": {"shared": {"stream": hints}}}
+            yield from self.updates({"artifactUpdate": ids | body})
+        for asked in snapshot.asked:
+            yield from self.updates({"statusUpdate": asked})
+        if record.ended:
+            shared = {"usage": usage.published(record.usage)} if record.usage else {}
+            last = {"status": wire.current_status(record), "metadata": {"shared": shared}}
+            yield from self.updates({"statusUpdate": ids | last})
+
+    def updates(self, entry: Json) -> Iterator[Update]:
+        if output := entry.get("artifactUpdate"):
+            self._note(output)
+            yield convert.update(entry)
+            return
+        status, shared = (
+            entry["statusUpdate"]["status"],
+            entry["statusUpdate"]["metadata"]["shared"],
+        )
+        if "message" in status:
+            # The hub shows no failed state, and appends this to the agent's text. Set it apart.
+            text = (part := status["message"]["parts"][0])["text"]
+            part["text"] = (
+                f"\n\nError: {text}" if status["state"] == FAILED else f"\n\n({text})\n\n"
+            )
+        if status["state"] == WAITING:
+            status["state"] = WORKING  # Or the hub would hang up.
+        yield convert.update(entry)
+        if shared.get("interrupt", {}).get("phase") == "asked":
+            # The hub marks a call completed when anything is shown below it. A repeat undoes that.
+            calls, self._unfinished = self._unfinished, {}
+            for call in calls.values():
+                call["metadata"]["shared"]["stream"]["event_id"] += (
+                    f"+{shared['stream']['sequence']}"
+                )
+                yield convert.update({"artifactUpdate": call})
+
+    def _note(self, output: Json) -> None:
+        artifact = output["artifact"]
+        if artifact["name"] == ArtifactKind.TOOL_CALL:
+            self._unfinished.pop(artifact["artifactId"], None)
+            if artifact["parts"][0]["data"]["status"] in ("pending", "running"):
+                self._unfinished[artifact["artifactId"]] = output
+
+
+def explanation(snapshot: Snapshot) -> types.Message:
+    """The reply to a message that answered none of the prompts that wait."""
+    text, task = convert.how_to(list(map(convert.interrupt_of, snapshot.asked))), snapshot.task
+    return ParseDict(wire.agent_message(uuid4().hex, task.id, task.context, text), types.Message())

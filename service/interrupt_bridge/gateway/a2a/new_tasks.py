@@ -1,0 +1,124 @@
+"""Makes the command that begins a task: for which runtime and session, and with what.
+
+A connector ignores fields that it does not know. So what it has not declared is refused here.
+"""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from uuid import uuid4
+
+from a2a.utils import errors as a2a
+
+from interrupt_bridge.client.tasks import Connected, Conversation, TaskClient, runtime_for_messages
+from interrupt_bridge.errors import RuntimeOffline
+from interrupt_bridge.gateway.a2a import directories
+from interrupt_bridge.gateway.a2a.content import MODEL, SESSION, Content
+from interrupt_bridge.lifecycle.records import Session
+from interrupt_contracts.commands import Connector, Prompt
+
+
+@dataclass(frozen=True)
+class Recipient:
+    runtime: Connected | None
+    named: Session | None
+    """The session that the message names, if that runtime has it."""
+
+
+@dataclass(frozen=True)
+class NewTasks:
+    client: TaskClient
+    allowed_directories: list[str]
+    usual_runtime: str | None
+    hub: bool
+
+    async def recipient(self, session_id: str | None) -> Recipient:
+        """The usual runtime, unless only another that the caller can see has the session."""
+        connected = await self.client.connected()
+        usual = runtime_for_messages(connected, self.usual_runtime)
+        found = [
+            Recipient(each, session)
+            for each in connected
+            if session_id and "prompt" in each.declared.commands
+            if (session := await self.client.session(each.stream, each.name, session_id))
+        ]
+        if len(found) > 1:
+            found = [each for each in found if each.runtime is usual]
+        return found[0] if found else Recipient(usual, None)
+
+    async def prompt(
+        self, content: Content, message_id: str, context_id: str, known: Conversation
+    ) -> tuple[Connected, Prompt]:
+        if content.answer is not None:
+            raise a2a.InvalidParamsError(
+                "the data part is an answer, and no prompt waits in this context"
+            )
+        if not (content.text.strip() or content.files):
+            raise a2a.InvalidParamsError("a prompt needs a text part")
+        recipient = await self.recipient(content.session_id)
+        if (runtime := recipient.runtime) is None:
+            raise RuntimeOffline(
+                "no runtime that takes prompts is connected, or --runtime must pick one"
+            )
+        _check_declared(content, runtime.declared)
+        prompt = Prompt(
+            task_id=f"task_{uuid4().hex}",
+            context_id=context_id,
+            message_id=message_id,
+            text=content.text,
+            directory=content.directory or next(iter(self.allowed_directories), None),
+            files=list(content.files.values()) or None,
+            model=content.model,
+        )
+        session = known.session if known.session and known.session.runtime == runtime.name else None
+        if content.session_id:
+            session = recipient.named
+            await self._continue_named(prompt, content.session_id, runtime, session)
+        elif session and session.id == context_id:
+            # It was begun outside the bridge, so it may work anywhere.
+            self._check_directory(session.directory, runtime)
+            prompt.session_id = session.id
+        if content.directory:
+            self._check_directory(content.directory, runtime)
+        if session and directories.differ(content.directory, session.directory):
+            raise a2a.InvalidParamsError("this context works in another directory: begin a new one")
+        return runtime, prompt
+
+    async def _continue_named(
+        self, prompt: Prompt, session_id: str, runtime: Connected, session: Session | None
+    ) -> None:
+        declared = "same_session" in runtime.declared.prompt_fields
+        if await self.client.bound_session(runtime, prompt.context_id) == session_id:
+            # The hub names its context's session unasked, and could not go on if that were lost.
+            if declared and not self.hub:
+                prompt.session_id, prompt.same_session = session_id, True
+            return
+        # One error for all of these, so that it tells nothing of a session out of reach.
+        if not (session and directories.is_allowed(session.directory, self._roots(runtime))):
+            raise a2a.InvalidParamsError(f"{SESSION} names no session that can be continued here")
+        if not declared:
+            raise a2a.UnsupportedOperationError(
+                f"{SESSION}: this agent's connector cannot continue a session by name"
+            )
+        earlier = await self.client.conversation(session.context or session.id)
+        if session.task or (earlier.open and earlier.open.task.root in ("", session_id)):
+            raise a2a.UnsupportedOperationError(f"{SESSION}: that session has a task open")
+        prompt.session_id, prompt.same_session = session_id, True
+        prompt.directory = session.directory
+
+    def _roots(self, runtime: Connected) -> list[str]:
+        return self.allowed_directories or list(filter(None, [runtime.declared.directory]))
+
+    def _check_directory(self, directory: str | None, runtime: Connected) -> None:
+        if not directories.is_allowed(directory, self._roots(runtime)):
+            raise a2a.InvalidParamsError("that working directory is not among those allowed")
+
+
+def _check_declared(content: Content, declared: Connector) -> None:
+    if content.model and "model" not in declared.prompt_fields:
+        raise a2a.UnsupportedOperationError(f"{MODEL}: this agent offers no choice of model")
+    for place, file in content.files.items():
+        if not any(fnmatchcase(file.media_type, each) for each in declared.media_types):
+            takes = ", ".join(["text parts", *declared.media_types])
+            raise a2a.ContentTypeNotSupportedError(
+                f"{place} is {file.media_type}, and this agent takes only {takes}"
+            )
