@@ -121,6 +121,9 @@ def test_http_and_json_has_the_same_limits_and_errors_of_its_own_shape(rig, gate
     assert error(holding(0), headers={})[0] == 401
     assert error(holding(0), headers=BEARER)[0] == 400
     assert error({}, "/tasks/none:cancel?A2A-Version=1.0", BEARER)[0] == 404
+    assert error(holding(0), headers=HEADERS | {"Content-Type": "text/plain"})[0] == 415
+    plain = gateway.get("/tasks", headers=HEADERS | {"Accept": "application/json"})
+    assert plain.headers["content-type"] == "application/json"
     assert rig.commands() == []
     assert "task" in send(gateway, metadata={"x": deep["a"]})
     for path in ("/hub/tasks", "/tenant/tasks"):

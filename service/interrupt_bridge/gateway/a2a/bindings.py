@@ -20,7 +20,8 @@ from interrupt_bridge.gateway.a2a import extensions, old_calls
 from interrupt_bridge.gateway.a2a.handler import Handler
 
 MAX_VERSION = 32
-NOT_JSON = "send application/json"
+PLAIN = "application/json"
+NOT_JSON = f"send {PLAIN}"
 
 
 async def json_rpc(request: Request, handler: Handler, client: TaskClient) -> Response:
@@ -44,14 +45,21 @@ async def rest(request: Request, handler: Handler, operation: str) -> Response:
     try:
         await _check_rest(request, operation)
     except a2a.A2AError as error:
-        return _rest_error(build_rest_error_payload(error))
-    response: Response = await getattr(RestDispatcher(handler), operation)(request)
-    if response.status_code == 500:
-        payload = json.loads(bytes(response.body))
-        # The handler raises this error only when Redis, the worker or a connector is away.
-        if "details" in payload["error"]:
-            payload["error"] |= {"code": 503, "status": "UNAVAILABLE"}
-            return _rest_error(payload)
+        payload = build_rest_error_payload(error)
+        if isinstance(error, a2a.ContentTypeNotSupportedError):
+            payload["error"]["code"] = 415  # It is the body's type, and not a part's.
+        response = _rest_error(payload)
+    else:
+        response = await getattr(RestDispatcher(handler), operation)(request)
+    # The handler's own errors have details. It raises this one when a part of the bridge is away.
+    if response.status_code == 500 and "details" in (
+        failed := json.loads(bytes(response.body))["error"]
+    ):
+        response = _rest_error({"error": failed | {"code": 503, "status": "UNAVAILABLE"}})
+    # Earlier texts of A2A 1.0 had plain JSON, so a client that names it is answered in kind.
+    named = " ".join(request.headers.get(name, "") for name in ("accept", "content-type"))
+    if PLAIN in named and A2A_JSON_MEDIA_TYPE not in named and isinstance(response, JSONResponse):
+        response.headers["content-type"] = PLAIN
     return response
 
 
