@@ -154,9 +154,7 @@ async def test_what_comes_with_an_answer_is_passed_on_or_stops_it(rig, gateway):
     assert (command["reply"], command["message"]) == ("reject", "Use git")
 
 
-async def test_in_the_hub_a_call_that_waits_is_shown_as_running_again_after_its_prompt(
-    rig, gateway
-):
+async def test_in_the_hub_a_call_that_waits_never_looks_completed(rig, gateway):
     def call(name, status):
         return e.part(name, "tool", "m", tool="bash", callID=name, state={"status": status})
 
@@ -164,13 +162,19 @@ async def test_in_the_hub_a_call_that_waits_is_shown_as_running_again_after_its_
     rig.settle()
     async with connect(gateway, "/hub") as client:
         await (stream := subscribe(client, "t")).next()
-        rig.send(call("b", "running"), e.asked("pb"), e.abort())
+        rig.send(call("b", "running"), e.asked("pb"), e.replied("pa"), e.replied("pb"))
+        rig.send(call("a", "completed"), e.asked("pc"), e.replied("pc", reply="reject"), e.abort())
         await stream.finish()
-    updates = [update for event in stream.seen[1:-3] for update in event.values()]
-    hints = [update["metadata"]["shared"] for update in updates]
-    order = [h["stream"].get("block_id") or h["interrupt"]["request_id"] for h in hints]
-    assert order == ["done", "a", "pa", "a", "b", "pb", "b"]
-    assert len({each["stream"]["event_id"] for each in hints}) == len(hints)
+    updates = [event["artifactUpdate"] for event in stream.seen if "artifactUpdate" in event]
+    calls = [update["artifact"]["parts"][0]["data"] for update in updates]
+    assert {
+        name: [c["status"] for c in calls if c["callId"] == name] for name in ("done", "a", "b")
+    } == {
+        "done": ["completed"],
+        "a": ["running", "interrupted", "running", "completed"],
+        "b": ["interrupted", "running", "interrupted"],
+    }
+    assert len({u["metadata"]["shared"]["stream"]["event_id"] for u in updates}) == len(updates)
 
 
 def status_text(task):

@@ -17,9 +17,16 @@ WORKING, FAILED = wire.STATES[TaskState.WORKING], wire.STATES[TaskState.FAILED]
 
 
 class HubStream:
+    """The hub marks a running tool call completed once anything is shown below it, or the page is
+    reloaded. So while a prompt waits, the calls that have not ended are given as `interrupted`.
+    """
+
     def __init__(self) -> None:
-        self._unfinished: dict[str, Json] = {}
-        """By artifact, the last update of each call that has gone on since the last prompt."""
+        self._waiting: set[str] = set()
+        self._running: dict[str, Json] = {}
+        """By artifact, the last update of each call that the hub shows as running."""
+        self._held: dict[str, Json] = {}
+        """The same, of those that it shows as interrupted."""
 
     def opening(self, snapshot: Snapshot) -> Iterator[types.Task | Update]:
         """The hub takes neither output nor prompts from a Task, so they follow it as updates."""
@@ -44,8 +51,7 @@ class HubStream:
 
     def updates(self, entry: Json) -> Iterator[Update]:
         if output := entry.get("artifactUpdate"):
-            self._note(output)
-            yield convert.update(entry)
+            yield self._output(output)
             return
         status, shared = (
             entry["statusUpdate"]["status"],
@@ -60,21 +66,35 @@ class HubStream:
         if status["state"] == WAITING:
             status["state"] = WORKING  # Or the hub would hang up.
         yield convert.update(entry)
-        if shared.get("interrupt", {}).get("phase") == "asked":
-            # The hub marks a call completed when anything is shown below it. A repeat undoes that.
-            calls, self._unfinished = self._unfinished, {}
-            for call in calls.values():
-                call["metadata"]["shared"]["stream"]["event_id"] += (
-                    f"+{shared['stream']['sequence']}"
-                )
-                yield convert.update({"artifactUpdate": call})
+        if not (interrupt := shared.get("interrupt")):
+            return
+        calls: list[Json] = []
+        if interrupt["phase"] == "asked":
+            self._waiting.add(interrupt["request_id"])
+            calls = list(self._running.values())
+        else:
+            self._waiting.discard(interrupt["request_id"])
+            goes_on = interrupt["resolution"] == "replied" and interrupt.get("reply") != "reject"
+            if goes_on and not self._waiting:
+                calls = list(self._held.values())
+        for call in calls:
+            # The hub drops an update whose id it has seen.
+            hints = call["metadata"]["shared"]["stream"]
+            hints["event_id"] = f"{shared['stream']['event_id']}:{hints['block_id']}"
+            yield self._output(call)
 
-    def _note(self, output: Json) -> None:
+    def _output(self, output: Json) -> Update:
         artifact = output["artifact"]
         if artifact["name"] == ArtifactKind.TOOL_CALL:
-            self._unfinished.pop(artifact["artifactId"], None)
-            if artifact["parts"][0]["data"]["status"] in ("pending", "running"):
-                self._unfinished[artifact["artifactId"]] = output
+            name, call = artifact["artifactId"], artifact["parts"][0]["data"]
+            self._running.pop(name, None)
+            self._held.pop(name, None)
+            if call["status"] in ("pending", "running"):
+                (self._held if self._waiting else self._running)[name] = output
+            if name in self._held:
+                parts = [{"data": call | {"status": "interrupted"}}]
+                output = output | {"artifact": artifact | {"parts": parts}}
+        return convert.update({"artifactUpdate": output})
 
 
 def explanation(snapshot: Snapshot) -> types.Message:
