@@ -56,8 +56,7 @@ async def test_an_input_that_protobuf_cannot_carry_is_served_as_json_text(rig, g
     twice = [value for value in AWKWARD for _ in range(2)]
     assert inputs_in(stream.seen[1:]) == twice
     # At the first prompt, the hub gets the calls that have not ended again.
-    opening = [*AWKWARD, AWKWARD[0], *AWKWARD, *AWKWARD[1:]]
-    assert inputs_in(for_hub.seen[1:]) == opening + twice
+    assert inputs_in(for_hub.seen[1:]) == AWKWARD * 3 + twice
 
 
 async def test_a_stream_that_is_behind_gets_the_same_text_in_fewer_updates(rig, gateway):

@@ -65,22 +65,22 @@ class HubStream:
             )
         if status["state"] == WAITING:
             status["state"] = WORKING  # Or the hub would hang up.
-        yield convert.update(entry)
-        if not (interrupt := shared.get("interrupt")):
-            return
-        calls: list[Json] = []
-        if interrupt["phase"] == "asked":
+        interrupt = shared.get("interrupt", {})
+        if interrupt.get("phase") == "asked":
             self._waiting.add(interrupt["request_id"])
-            calls = list(self._running.values())
-        else:
+            # Before the prompt, at which the hub stores what it has.
+            yield from self._again(self._running, shared["stream"]["event_id"])
+        yield convert.update(entry)
+        if interrupt.get("phase") == "resolved":
             self._waiting.discard(interrupt["request_id"])
             goes_on = interrupt["resolution"] == "replied" and interrupt.get("reply") != "reject"
             if goes_on and not self._waiting:
-                calls = list(self._held.values())
-        for call in calls:
+                yield from self._again(self._held, shared["stream"]["event_id"])
+
+    def _again(self, calls: dict[str, Json], event_id: str) -> Iterator[Update]:
+        for name, call in list(calls.items()):
             # The hub drops an update whose id it has seen.
-            hints = call["metadata"]["shared"]["stream"]
-            hints["event_id"] = f"{shared['stream']['event_id']}:{hints['block_id']}"
+            call["metadata"]["shared"]["stream"]["event_id"] = f"{event_id}:{name}"
             yield self._output(call)
 
     def _output(self, output: Json) -> Update:
