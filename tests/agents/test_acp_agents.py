@@ -86,9 +86,7 @@ def test_a_context_is_resumed_after_a_restart_and_still_asks(rig, begin, agent):
 
 
 @pytest.mark.parametrize("agent", EDITS)
-def test_files_and_the_choice_of_model_reach_the_model_and_it_still_asks(
-    rig, model, agent, tmp_path
-):
+def test_it_takes_files_a_model_and_a_session_and_still_asks(rig, model, agent, tmp_path):
     rig.worker()
     until(rig.start("acp", "--", *agent.command(tmp_path / "home", model)).ready, timeout=90)
     (work := tmp_path / "work").mkdir()
@@ -113,8 +111,10 @@ def test_files_and_the_choice_of_model_reach_the_model_and_it_still_asks(
     used = done["metadata"]["shared"].get("usage", {})
     assert used.get("total_tokens") == (None if agent is real.Reasonix else 220)
     later = model.script()  # A text file alone goes as a resource.
-    assert "task" in rpc(gateway, "SendMessage", {"message": message(later.prompt, parts[0])})
-    assert "quince,7" in str(later.requests[0])
+    named = shared(session=done["metadata"]["shared"]["session"]["id"])
+    again = message(later.prompt, file(b"medlar", "text/plain"), contextId="new", metadata=named)
+    assert "task" in rpc(gateway, "SendMessage", {"message": again})
+    assert [word in str(later.requests[0]) for word in ("quince,7", "medlar")] == [True, True]
 
 
 @pytest.mark.parametrize("depth", ["", "max_subagent_depth = 1"])

@@ -9,6 +9,7 @@ import pytest
 
 from tests.faults.common import chunks
 from tests.support import events as e
+from tests.support.a2a import rpc, send, shared, start_gateway, state
 from tests.support.promise import check_promise
 from tests.support.waiting import until
 
@@ -64,3 +65,21 @@ def test_no_update_is_lost_or_repeated_and_the_history_says_when_it_is_whole(rig
     recorded = [record["request_id"] for record in rig.history()]
     assert recorded[-20:] == [f"p{n}" for n in range(580, 600)]
     assert len(recorded) == len(set(recorded))
+
+
+def test_the_old_worker_serves_and_forgets_a_task_with_a_message_and_usage(rig, old_command):
+    new, gateway = rig.worker(), start_gateway(rig)
+    rig.connect_by_hand(prompt_fields=["model"])
+    task_id = send(gateway, metadata=shared("a/b"))["task"]["id"]
+    rig.send(e.busy(), e.step("first", input=1), task_id=task_id)
+    rig.settle()
+    new.stop()
+    old = rig.worker(command=old_command)
+    rig.send(e.step("first", input=1), e.idle())
+    until(lambda: state(gateway, task_id) == "COMPLETED")
+    assert rpc(gateway, "GetTask", {"id": task_id})["history"][0]["parts"] == [{"text": "hi"}]
+    old.stop()
+    rig.redis.zrem(rig.key("submitted"), task_id)  # As its connector would have.
+    rig.worker("--dedup-window", 1, command=old_command)
+    until(lambda: not [key for key in rig.redis.hkeys(rig.key("state")) if key[:1] in b"xuat"])
+    assert rig.dead() == []
