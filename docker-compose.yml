@@ -1,6 +1,7 @@
 # echo "REDIS_PASSWORD=$(openssl rand -hex 24)" >> .env
 # docker compose up --build --wait --scale worker=2
-# Add --profile opencode, gateway or notify, before `up`, for those services.
+# Add --profile gateway (with the inbox), notify or opencode, before `up`, for those services.
+# A variable without a value here is passed on if it is set in .env or in the shell.
 name: interrupt-bridge
 
 x-bridge: &bridge
@@ -12,6 +13,11 @@ x-bridge: &bridge
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+
+x-settings: &settings
+  BRIDGE_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env, for instance to the output of openssl rand -hex 24}@redis:6379
+  BRIDGE_STREAM:
+  BRIDGE_LOG_LEVEL:
 
 services:
   redis:
@@ -49,14 +55,15 @@ services:
   worker:
     <<: *bridge
     environment:
-      BRIDGE_REDIS_URL: &redis-url redis://:${REDIS_PASSWORD:?set it in .env, for instance to the output of openssl rand -hex 24}@redis:6379
-      # Passed on if set in .env or in the shell.
-      BRIDGE_STREAM:
+      <<: *settings
       BRIDGE_CHANNEL:
       BRIDGE_A2A_VERSION:
       BRIDGE_INTERRUPT_TTL:
       BRIDGE_ON_DEADLINE:
       BRIDGE_DEDUP_WINDOW:
+      BRIDGE_LOG_RETENTION:
+      BRIDGE_INPUT_RETENTION:
+      BRIDGE_DEAD_RETENTION:
       BRIDGE_HISTORY_RETENTION:
       BRIDGE_HISTORY_BYTES:
     # Each replica gets a free port: `docker compose port --index 1 worker 8080` tells which.
@@ -68,25 +75,26 @@ services:
     profiles: [opencode]
     command: [opencode]
     environment:
-      BRIDGE_REDIS_URL: *redis-url
+      <<: *settings
       BRIDGE_HTTP_PORT: 8081
-      BRIDGE_URL: ${OPENCODE_URL:-http://host.docker.internal:4096}
+      BRIDGE_URL: ${OPENCODE_URL:-${BRIDGE_URL:-http://host.docker.internal:4096}}
+      OPENCODE_SERVER_USERNAME:
       OPENCODE_SERVER_PASSWORD:
-      BRIDGE_STREAM:
       BRIDGE_RUNTIME:
+      BRIDGE_HEARTBEAT_TIMEOUT:
       BRIDGE_SUBAGENT_POLICY:
+      BRIDGE_SUBAGENT_HIDE:
     extra_hosts: ["host.docker.internal:host-gateway"]
 
-  # It refuses to start without BRIDGE_GATEWAY_TOKEN or a named token.
+  # The inbox is at /inbox. It refuses to start without BRIDGE_GATEWAY_TOKEN or a named token.
   gateway:
     <<: *bridge
     profiles: [gateway]
     command: [gateway]
     environment:
-      BRIDGE_REDIS_URL: *redis-url
+      <<: *settings
       BRIDGE_HTTP_PORT: 8000
       BRIDGE_GATEWAY_TOKEN:
-      BRIDGE_STREAM:
       BRIDGE_RUNTIME:
       BRIDGE_DIRECTORY:
       BRIDGE_PUBLIC_URL:
@@ -99,9 +107,8 @@ services:
     profiles: [notify]
     command: [notify]
     environment:
-      BRIDGE_REDIS_URL: *redis-url
+      <<: *settings
       BRIDGE_HTTP_PORT: 8083
-      BRIDGE_STREAM:
       BRIDGE_PUBLIC_URL:
       BRIDGE_NOTIFY_URL:
       BRIDGE_NOTIFY_AFTER:

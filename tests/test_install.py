@@ -101,7 +101,7 @@ def test_wheel_holds_both_packages_whole_and_nothing_else(wheel):
 
 @pytest.mark.parametrize(
     ("file", "extras"),
-    [("requirements.txt", ["gateway"]), ("requirements-dev.txt", ["gateway", "dev"])],
+    [("requirements.txt", ["gateway", "notify"]), ("requirements-dev.txt", ["notify", "dev"])],
 )
 def test_pins_satisfy_the_project(file, extras):
     lines = (ROOT / file).read_text().splitlines()
