@@ -7,7 +7,7 @@ import asyncio
 import json
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from interrupt_bridge.errors import AnswerError
@@ -94,6 +94,7 @@ class Replay:
             answer = {"reply": "reject", "message": said["message"]}
         else:
             answer = {"reply": "always" if "updatedPermissions" in said else "once"}
+        wait(self.answers)  # As a person would, which also fixes the order of the endings.
         self.answers.append(self.people.submit(asyncio.run, self.give(request, answer)))
         late = self.name.startswith(("late", "terminal"))
         assert printed(hook) == (None if late else {"hookSpecificOutput": recorded})

@@ -81,5 +81,5 @@ def test_the_old_worker_serves_and_forgets_a_task_with_a_message_and_usage(rig, 
     old.stop()
     rig.redis.zrem(rig.key("submitted"), task_id)  # As its connector would have.
     rig.worker("--dedup-window", 1, command=old_command)
-    until(lambda: not [key for key in rig.redis.hkeys(rig.key("state")) if key[:1] in b"xuat"])
+    until(lambda: rig.redis.hlen(rig.key("state")) == 1)  # The placeholder stays.
     assert rig.dead() == []
