@@ -16,7 +16,17 @@ function reflect() {
   toggle.ariaPressed = String(isOn());
   const blocked = available && Notification.permission === "denied";
   setText(toggle, isOn() ? "Alerts on" : blocked ? "Alerts blocked" : "Alerts off");
-  if (isOn()) registration ??= navigator.serviceWorker.register("inbox/static/alert-worker.js");
+  if (isOn()) registration ??= register();
+}
+
+/** A worker can show nothing until it is active. */
+async function register() {
+  const made = await navigator.serviceWorker.register("inbox/static/alert-worker.js");
+  while (!made.active) {
+    const worker = made.installing ?? made.waiting;
+    await new Promise((changed) => worker.addEventListener("statechange", changed, { once: true }));
+  }
+  return made;
 }
 
 export async function raise(prompt, key) {
