@@ -1,4 +1,5 @@
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -14,9 +15,10 @@ from tests.support.a2a import (
     rpc,
     send,
     shared,
+    start_gateway,
     subscribe,
 )
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, until
 
 
 async def answered(rig, resolution, *call, **options):
@@ -104,6 +106,42 @@ async def test_a_message_answers_where_it_can_mean_one_thing(rig, gateway):
     data = {"message": message({"request_id": "p", "reply": "once"}, taskId="t")}
     command, _ = await answered(rig, e.replied("p"), gateway, "SendMessage", data)
     assert (command["request_id"], command["reply"]) == ("p", "once")
+
+
+def test_a_retry_of_an_unconfirmed_answer_has_no_effect_on_what_follows(rig, gateway):
+    rig.connect_by_hand()
+    rig.send(e.busy(), e.question("q"), task_id="t")
+    rig.settle()
+    params = {"message": message("yes", contextId=e.ROOT)}
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(rpc, doomed := start_gateway(rig), "SendMessage", params)
+        until(rig.commands)
+        doomed.kill()
+        assert first.exception()
+    for events in ([e.answered("q"), e.question("next")], [e.idle()]):
+        rig.send(*events)
+        rig.settle()
+        assert "is now over" in rpc(gateway, "SendMessage", params)["message"]
+    assert [command["request_id"] for command in rig.commands()] == ["q"]
+
+
+def test_a_misspelt_or_empty_id_does_not_stand_for_whichever_prompt_waits(rig, gateway):
+    rig.connect_by_hand()
+    rig.send(e.asked("p2"), task_id="t")
+    rig.settle()
+    for named in ({"requestID": "p1"}, {"request_id": ""}, {"request_id": 0}):
+        assert "task" in send(gateway, named | {"reply": "once"}, taskId="t")
+    assert "'id'" in send(gateway, {"id": "p1", "reply": "once"}, taskId="t")["message"]
+    assert rig.commands() == []
+
+
+async def test_text_picks_the_option_that_it_spells_exactly(rig, gateway):
+    rig.connect_by_hand()
+    rig.send(e.question("q", questions=[{"question": "?", "options": ["-r", "-R"]}]), task_id="t")
+    rig.settle()
+    words = {"message": message("-r", taskId="t"), "configuration": {"returnImmediately": True}}
+    command, _ = await answered(rig, e.answered("q"), gateway, "SendMessage", words)
+    assert command["answers"] == [["-r"]]
 
 
 @pytest.mark.parametrize(

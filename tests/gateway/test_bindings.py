@@ -120,6 +120,8 @@ def test_http_and_json_has_the_same_limits_and_errors_of_its_own_shape(rig, gate
     assert error(b" " * (2**20 + 1))[0] == 413
     assert error(holding(0), headers={})[0] == 401
     assert error(holding(0), headers=BEARER)[0] == 400
+    assert error(holding(0), headers=BEARER | {"A2A-Version": "1" * 5000})[0] == 400
+    assert rpc(gateway, "ListTasks", {}, version="1" * 5000)["code"] == -32009
     assert error({}, "/tasks/none:cancel?A2A-Version=1.0", BEARER)[0] == 404
     assert error(holding(0), headers=HEADERS | {"Content-Type": "text/plain"})[0] == 415
     plain = gateway.get("/tasks", headers=HEADERS | {"Accept": "application/json"})

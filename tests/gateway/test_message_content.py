@@ -6,7 +6,7 @@ from base64 import b64decode
 from a2a import types
 
 from tests.support import events as e
-from tests.support.a2a import CARD, Whole, connect, file, message, rpc, send, shared
+from tests.support.a2a import BEARER, CARD, Whole, connect, file, message, rpc, send, shared
 
 ABLE = {"prompt_fields": ["model", "same_session"], "media_types": ["text/*", "application/json"]}
 RELEASED_FIELDS = {"version", "kind", "task_id", "context_id", "message_id", "text", "directory"}
@@ -125,6 +125,40 @@ def test_a_session_is_continued_only_within_the_allowed_directories(rig, gateway
         (command["session_id"], command["same_session"], command["directory"])
         for command in rig.commands() + rig.commands("other")
     ] == [("ours", True, "/srv/lib/x"), ("others", True, "/srv/app")]
+
+
+def bind(rig, runtime, context, session, directory):
+    """As a connector does when it takes a context's message."""
+    rig.redis.set(rig.key(f"context:{runtime}\x1f{context}"), session)
+    rig.redis.set(rig.key(f"directory:{runtime}\x1f{context}"), directory)
+    rig.send(e.created(session), runtime=runtime, directory=directory, context_id=context)
+    rig.settle()
+
+
+def test_a_context_that_works_outside_the_allowed_directories_is_out_of_reach(rig, gateway):
+    rig.connect_by_hand(**ABLE)
+    bind(rig, "default", "c", "ses_c", "/etc")
+    for fields in ({"contextId": "c"}, {"metadata": shared(session="ses_c")}):
+        assert send(gateway, **fields)["code"] == -32602
+        body, headers = {"message": message("hi", **fields)}, BEARER | {"A2A-Version": "1.0"}
+        assert gateway.post("/message:send", json=body, headers=headers).status_code == 400
+    assert rig.commands() == []
+
+
+def test_a_context_stays_with_its_runtime(rig, gateway):
+    rig.connect_by_hand()
+    rig.connect_by_hand("other", until=1)
+    bind(rig, "other", "c", "ses_c", "/srv/app")
+    assert "'other', is not connected" in send(gateway, contextId="c")["message"]
+    rig.connect_by_hand("other")
+    assert send(gateway, contextId="c")["task"]["metadata"]["bridge"]["runtime"] == "other"
+
+
+def test_a_message_for_another_directory_is_no_repeat(rig, gateway):
+    rig.connect_by_hand()
+    for directory in ("/srv/app", "/srv/lib", "/srv/lib"):
+        send(gateway, messageId="m", metadata={"opencode": {"directory": directory}})
+    assert [command["directory"] for command in rig.commands()] == ["/srv/app", "/srv/lib"]
 
 
 def test_a_conversation_goes_on_after_a_task_that_had_no_session(rig, gateway):

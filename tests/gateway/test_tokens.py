@@ -188,6 +188,19 @@ async def test_a_revoked_token_stops_on_every_replica_and_its_streams_end(rig, g
     assert rig.run("tokens", "revoke", "ada").returncode == 1
 
 
+async def test_a_request_that_a_revocation_cuts_short_is_not_said_to_have_had_no_effect(
+    rig, gateway
+):
+    rig.connect_by_hand()
+    rig.send(e.asked("p"))
+    rig.settle()
+    said = gateway, add(rig, "ada"), PERMISSION, {"request_id": "p", "reply": "once"}
+    calling = asyncio.create_task(asyncio.to_thread(call, *said))
+    await eventually(rig.commands)
+    rig.redis.hdel(rig.key("tokens"), *filter(None, rig.redis.hkeys(rig.key("tokens"))))
+    assert ((response := await calling).status_code, "may have" in response.text) == (503, True)
+
+
 def test_a_record_grants_only_the_stream_that_holds_it(rig, bobs):
     with Rig(rig.url) as other:
         both = {"BRIDGE_STREAM": f"{rig.stream},{other.stream}"}

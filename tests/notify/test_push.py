@@ -90,12 +90,14 @@ async def test_the_four_methods_and_nothing_is_sent_after_a_delete(rig, gateway,
         rpc(gateway, CREATE, {"taskId": "t", "url": given.url, "token": "a\r\nX: y"})["code"]
         == -32602
     )
-    rig.send(e.replied("p1"), e.idle())
+    rig.send(e.replied("p1"), e.step("s", input=3), e.idle())
     finished(rig)
     assert sorted(each.path for each in receiver.taken) == ["/a2a/deleted", *["/a2a/kept"] * 3]
 
     rpc(gateway, CREATE, {"taskId": "t", "url": f"{receiver.url}/a2a/late"})
-    assert receiver.wait(5).json["task"]["status"]["state"] == "TASK_STATE_COMPLETED"
+    task = receiver.wait(5).json["task"]
+    assert task["status"]["state"] == "TASK_STATE_COMPLETED"
+    assert task["metadata"]["shared"]["usage"]["input_tokens"] == 3
 
 
 @pytest.mark.usefixtures("task")

@@ -46,10 +46,12 @@ class Conversation:
     """By stream: the key of the last task that a client submitted to it, and that record."""
     open: Snapshot | None
     """Its open task, without the output."""
-    prompt_digest: str | None
+    text_digest: str | None
     """The digest of the text that began the open task, if a client submitted it."""
     session: Session | None
     """Its session, if that is remembered. One that was begun elsewhere has the context's id."""
+    runtime: str | None = None
+    """The runtime of that session, if a message has gone to it."""
 
 
 def runtime_for_messages(connected: list[Connected], name: str | None) -> Connected | None:
@@ -182,7 +184,7 @@ class TaskClient(Desk):
             raise RuntimeOffline(f"runtime {runtime.name!r} has just disconnected")
         return result != "changed"
 
-    async def opening(self, snapshot: Snapshot) -> dict[str, Any] | None:
+    async def first_message(self, snapshot: Snapshot) -> dict[str, Any] | None:
         """The A2A message that began the task, if a client sent it."""
         chunk = await self._mailboxes[snapshot.stream].record(records.opening_key(snapshot.task.id))
         return dict(msgspec.json.decode(chunk.pieces[0].content)) if chunk else None
@@ -202,6 +204,9 @@ class TaskClient(Desk):
     async def bound_session(self, runtime: Connected, context_id: str) -> str | None:
         """The session of a context's last message. It is remembered for longer than its record."""
         return await self._mailboxes[runtime.stream].bound_session(runtime.name, context_id)
+
+    async def bound_directory(self, runtime: Connected, context_id: str) -> str | None:
+        return await self._mailboxes[runtime.stream].bound_directory(runtime.name, context_id)
 
     async def remember_message(self, snapshot: Snapshot, digest: str) -> None:
         """Note that a message went to this task, so that `task_of_message` finds a repeat."""
@@ -236,7 +241,7 @@ async def _conversation(mailbox: Mailbox, sees: Sees, context_id: str) -> Conver
     if last and not last.task.ended:
         submission = await mailbox.record(records.submission_key(last.task.id))
         return Conversation(latest, last, submission and submission.digest, None)
-    resting = None
+    resting, sent_to = None, None
     runtimes = {*await mailbox.members(mailbox.keys.runtimes), *await mailbox.connectors()}
     for runtime in (name for name in runtimes if sees(mailbox.stream, name)):
         bound = await mailbox.bound_session(runtime, context_id)
@@ -244,9 +249,14 @@ async def _conversation(mailbox: Mailbox, sees: Sees, context_id: str) -> Conver
         if session and session.task:
             open = await snapshots.read(mailbox, session.task, output=False)
             return Conversation(latest, open, None, None)
-        if session and not session.parent:
-            resting = session
-    return Conversation(latest, None, None, resting)
+        # Of several runtimes that know the context, that of its last message goes first.
+        if (
+            session
+            and not session.parent
+            and not (sent_to and last and last.task.runtime == sent_to)
+        ):
+            resting, sent_to = session, runtime if bound else None
+    return Conversation(latest, None, None, resting, sent_to)
 
 
 async def _places(

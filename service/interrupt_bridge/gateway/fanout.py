@@ -68,6 +68,7 @@ class Fanout:
                 self._following.set()
                 async with aclosing(entries):
                     async for raw in entries:
+                        backoff.reset()
                         entry = decode(raw)
                         if update := entry.statusUpdate or entry.artifactUpdate:
                             self._dispatch(update.taskId, raw)

@@ -112,7 +112,10 @@ class Guard:
             if started:
                 await send({"type": "http.response.body", "body": b""})
             else:
-                ended = Refusal(401, "The token has ended, or cannot be checked")
+                # Not 401, which would say that nothing was done.
+                ended = Refusal(
+                    503, "The token has ended or cannot be checked. The request may have had effect"
+                )
                 await ended.response(request)(scope, receive, send)
 
     async def run(self) -> None:

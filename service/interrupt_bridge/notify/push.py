@@ -14,7 +14,7 @@ import msgspec
 from interrupt_bridge.client import protobuf_fit, snapshots
 from interrupt_bridge.errors import RedisUnavailable
 from interrupt_bridge.jobs import run_together, stop
-from interrupt_bridge.lifecycle import wire
+from interrupt_bridge.lifecycle import usage, wire
 from interrupt_bridge.notify import posting
 from interrupt_bridge.notify.allowed_urls import AllowedUrls
 from interrupt_bridge.notify.follower import Follower, Logged, Target
@@ -72,11 +72,13 @@ class _PushTarget(Target):
             ):
                 # It ended before the configuration was made, or in a gap of the log.
                 task = snapshot.task
-                body = {
+                body: dict[str, object] = {
                     "id": task.id,
                     "contextId": task.context,
                     "status": wire.current_status(task),
                 }
+                if task.usage:
+                    body["metadata"] = {"shared": {"usage": usage.published(task.usage)}}
                 await follower.persist(
                     partial(self._post, json.dumps({"task": body}).encode(), monotonic())
                 )

@@ -5,7 +5,7 @@ from hashlib import sha256
 from pydantic import BaseModel
 
 from interrupt_bridge.store.reader import Reader
-from interrupt_bridge.store.tokens import Token
+from interrupt_bridge.store.tokens import Token, Tokens
 
 KEPT_SECONDS = 30 * 86400
 KEPT_AFTER_END_SECONDS = 86400
@@ -44,8 +44,8 @@ class Pushes(Reader):
         stored = await self.connection.call("GET", self.keys.push(name))
         push = Push.model_validate_json(stored) if stored else None
         if push and push.creator and push.creator.name:
-            tokens = await self.connection.call("HVALS", self.keys.tokens)
-            return push if push.creator.model_dump_json().encode() in tokens else None
+            tokens = await Tokens(self.connection, self.stream).all()
+            return push if push.creator in tokens.values() else None
         return push
 
     async def of_task(self, task_id: str) -> list[Push]:

@@ -35,6 +35,8 @@ async def json_rpc(request: Request, handler: Handler, client: TaskClient) -> Re
         return JSONResponse(_refusal(body, problem))
     if _is_extension_call(body):
         return JSONResponse(await extensions.call(client, body))
+    if _version_is_too_long(request):
+        return JSONResponse(build_error_response(_id_of(body), a2a.VersionNotSupportedError()))
     (standard,) = create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True)
     response: Response = await standard.endpoint(request)
     return response
@@ -51,7 +53,7 @@ async def rest(request: Request, handler: Handler, operation: str) -> Response:
         response = _rest_error(payload)
     else:
         response = await getattr(RestDispatcher(handler), operation)(request)
-    # The handler's own errors have details. It raises this one when a part of the bridge is away.
+    # Only the handler's InternalError has details. It means that a part of the bridge is away.
     if response.status_code == 500 and "details" in (
         failed := json.loads(bytes(response.body))["error"]
     ):
@@ -64,8 +66,8 @@ async def rest(request: Request, handler: Handler, operation: str) -> Response:
 
 
 async def _check_rest(request: Request, operation: str) -> None:
-    if len(request.headers.get(VERSION_HEADER, "")) > MAX_VERSION:
-        raise a2a.VersionNotSupportedError  # The SDK would fail on a number of so many digits.
+    if _version_is_too_long(request):
+        raise a2a.VersionNotSupportedError
     problem = (
         _state_problem(request.query_params.get("status")) if operation == "list_tasks" else None
     )
@@ -84,6 +86,11 @@ async def _check_rest(request: Request, operation: str) -> None:
 
 def _rest_error(payload: dict[str, Any]) -> Response:
     return JSONResponse(payload, payload["error"]["code"], media_type=A2A_JSON_MEDIA_TYPE)
+
+
+def _version_is_too_long(request: Request) -> bool:
+    """The SDK would fail on a number of thousands of digits."""
+    return len(request.headers.get(VERSION_HEADER, "")) > MAX_VERSION
 
 
 def _is_json(request: Request) -> bool:
@@ -108,10 +115,12 @@ def _refusal(body: object, problem: str) -> dict[str, Any]:
     envelope = body | {"params": None} if isinstance(body, dict) else None
     if envelope is None or json_limits.problem(envelope):
         return build_error_response(None, a2a.InvalidRequestError(problem))
-    call_id = envelope.get("id")
-    return build_error_response(
-        call_id if type(call_id) in (str, int) else None, a2a.InvalidParamsError(problem)
-    )
+    return build_error_response(_id_of(envelope), a2a.InvalidParamsError(problem))
+
+
+def _id_of(body: object) -> str | int | None:
+    call_id = body.get("id") if isinstance(body, dict) else None
+    return call_id if type(call_id) in (str, int) else None
 
 
 def _is_extension_call(body: object) -> bool:

@@ -91,6 +91,8 @@ def build(
     connected: list[Connected],
     recipient: Connected | None,
     name: str | None,
+    *,
+    push: bool,
 ) -> AgentCard:
     """`interfaces` has the URL of each binding. `name` is for the card of one runtime alone."""
     files = recipient.declared.media_types if recipient else []
@@ -104,7 +106,7 @@ def build(
         ],
         "capabilities": {
             "streaming": True,
-            "pushNotifications": False,
+            "pushNotifications": push,
             "extensions": extensions(connected, recipient),
         },
         "securitySchemes": {"bearer": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}},

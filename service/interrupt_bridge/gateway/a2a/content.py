@@ -37,7 +37,7 @@ class Content:
 
     @property
     def extras(self) -> list[object]:
-        """What else tells it from another message. The first release knew of none of this."""
+        """For the message's digest. Empty for plain text, so that it equals the first release's."""
         files = [file.model_dump() for file in self.files.values()]
         given = files, self.model and self.model.model_dump(), self.session_id
         return list(given) if any(given) else []

@@ -216,7 +216,9 @@ class Handler(RequestHandler):
     async def _task(
         self, snapshot: Snapshot, context: ServerCallContext, history: bool
     ) -> types.Task:
-        task = convert.task(snapshot, await self._client.opening(snapshot) if history else None)
+        task = convert.task(
+            snapshot, await self._client.first_message(snapshot) if history else None
+        )
         if ADAPTER_HINTS in context.requested_extensions:
             convert.hint_in_artifacts(task)
         return task
@@ -240,10 +242,12 @@ class Handler(RequestHandler):
         async with self._fanout.listen(task_id) as listener:
             snapshot = await self._existing(task_id)
             for event in (
-                hub.opening(snapshot) if hub else [await self._task(snapshot, context, history)]
+                hub.from_snapshot(snapshot)
+                if hub
+                else [await self._task(snapshot, context, history)]
             ):
                 yield event
-                await asyncio.sleep(0)  # The hub's opening may be long, and others wait.
+                await asyncio.sleep(0)  # The hub may get many, and others wait.
             # A stream may stay open for days, and has no more use for the text.
             snapshot = replace(snapshot, asked=[], output=[])
             async with aclosing(self._entries(listener, snapshot)) as entries:
@@ -278,8 +282,6 @@ def _wants_history(params: types.GetTaskRequest | types.SendMessageConfiguration
 
 
 def _filter(params: types.ListTasksRequest) -> Callable[[Task], bool] | None:
-    if params.status not in types.TaskState.values():
-        raise a2a.InvalidParamsError("status is not a task state")
     state = types.TaskState.Name(params.status) if params.status else None
     since = params.status_timestamp_after.ToMilliseconds()
     if not (params.context_id or state or since):

@@ -28,7 +28,7 @@ class HubStream:
         self._held: dict[str, Json] = {}
         """The same, of those that it shows as interrupted."""
 
-    def opening(self, snapshot: Snapshot) -> Iterator[types.Task | Update]:
+    def from_snapshot(self, snapshot: Snapshot) -> Iterator[types.Task | Update]:
         """The hub takes neither output nor prompts from a Task, so they follow it as updates."""
         record, first = snapshot.task, convert.task(snapshot)
         first.ClearField("artifacts")

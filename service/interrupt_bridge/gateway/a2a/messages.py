@@ -22,6 +22,8 @@ from interrupt_bridge.jobs import polls
 from interrupt_bridge.settings import GatewayOptions
 
 COPY_SECONDS = 2
+ID_KEYS = "request_id", "requestId", "requestID"
+SAID_KEYS = "reply", "answers", "message"
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,7 @@ class MessageRouter:
 
     async def receive(self, request: types.SendMessageRequest) -> Received:
         message, content = request.message, read(request)
-        # Clients reuse a message id for other content, so a repeat must match in all of this.
-        ids = message.message_id, message.context_id, message.task_id
-        digest = _digest(*ids, content.text, content.answer, *content.extras)
+        digest = await self._digest_of(message, content)
         said = _digest(content.text, *(file.base64 for file in content.files.values()))
         context_id = message.context_id or await self._context_for(content)
         while True:
@@ -58,12 +58,15 @@ class MessageRouter:
             if message.task_id:
                 return await self._continue(_open(named, message), content, digest)
             # After a broken stream, the hub sends the same text again under a new message id.
-            if known.open and self._hub and known.prompt_digest == said and content.answer is None:
+            if known.open and self._hub and known.text_digest == said and content.answer is None:
                 return Received(known.open.task.id)
             if known.open:
                 return await self._continue(known.open, content, digest)
+            await self._check_first_use(digest, None)
             try:
-                runtime, prompt = await self._new.prompt(content, ids[0], context_id, known)
+                runtime, prompt = await self._new.command(
+                    content, message.message_id, context_id, known
+                )
             except a2a.UnsupportedOperationError:
                 # A session may be in use because a copy of this message has just got there.
                 if repeated := (await self._repeated(digest))[0]:
@@ -72,6 +75,17 @@ class MessageRouter:
             as_sent = protobuf_fit.message(MessageToDict(message))
             if await self._client.submit(runtime, prompt, digest, said, known, as_sent):
                 return Received(prompt.task_id)
+
+    async def _digest_of(self, message: types.Message, content: Content) -> str:
+        """Clients reuse a message id for other content, so a repeat must match in all of it."""
+        ids = message.message_id, message.context_id, message.task_id
+        digest = _digest(*ids, content.text, content.answer, *content.extras)
+        if not content.directory:
+            return digest
+        # The first release, which kept no task's message, left the directory out.
+        earlier, _ = await self._client.task_of_message(digest)
+        by_first_release = earlier and not await self._client.first_message(earlier)
+        return digest if by_first_release else _digest(digest, content.directory)
 
     async def _context_for(self, content: Content) -> str:
         """For a message that names none."""
@@ -107,12 +121,24 @@ class MessageRouter:
             return Received(task.id, unclear=open)
         if content.answer and content.text.strip():
             answer["message"] = await self._as_reason(open, answer, content.text)
+        await self._check_first_use(digest, answer["request_id"])
         # The answer takes effect before it is confirmed, and a copy may arrive in between.
+        await self._client.remember_message(open, _tried(digest, answer["request_id"]))
         await self._client.remember_message(open, _tried(digest))
         await self._client.answer(**answer, runtime=task.runtime)
         # Sent again, this message must not answer the next question.
         await self._client.remember_message(open, digest)
         return Received(task.id)
+
+    async def _check_first_use(self, digest: str, request_id: str | None) -> None:
+        """An unconfirmed answer may have arrived, so its retry is good for that prompt alone."""
+        if (await self._client.task_of_message(_tried(digest)))[0] and not (
+            request_id and (await self._client.task_of_message(_tried(digest, request_id)))[0]
+        ):
+            raise a2a.InvalidParamsError(
+                "this message was sent for a prompt that is now over, and has no further effect:"
+                " read the task, and answer what waits with a new messageId"
+            )
 
     async def _check_unchanged(self, open: Snapshot, content: Content) -> None:
         """A client may repeat its metadata with an answer, but a turn cannot change course."""
@@ -156,30 +182,41 @@ def _open(named: Snapshot | None, message: types.Message) -> Snapshot:
     return named
 
 
-def _tried(digest: str) -> str:
+def _tried(digest: str, *request_id: str) -> str:
     """The digest under which an attempt to answer with this message is noted."""
-    return _digest("tried", digest.rstrip("+"))
+    # `task_of_message` adds a + to pass over a task that the caller cannot see.
+    return _digest("tried", digest.rstrip("+"), *request_id)
 
 
 def _as_answer(interrupts: list[Json], text: str, data: Json | None) -> dict[str, Any] | None:
     """The arguments for `answer()`, if the message can mean only one thing."""
     if data is not None:
-        named = data.get("request_id") or data.get("requestId")
+        named = next((data[key] for key in ID_KEYS if data.get(key) is not None), None)
+        # A misspelt id must not pass for none, which would answer whichever prompt waits.
+        if named is None and (unknown := sorted(data.keys() - {*ID_KEYS, *SAID_KEYS})):
+            raise a2a.InvalidParamsError(
+                f"the answer has {unknown[0][:100]!r} and no request_id, so nothing was answered"
+            )
         interrupts = [each for each in interrupts if named in (None, each["request_id"])]
     if len(interrupts) != 1:
         return None
     request = {"request_id": interrupts[0]["request_id"]}
     if data is not None:
-        said = {name: data[name] for name in ("reply", "answers", "message") if name in data}
+        said = {name: data[name] for name in SAID_KEYS if name in data}
         return request | said if said else None
     # Free text can only answer a single question. It never approves a permission.
     questions = interrupts[0]["details"].get("questions") or []
     if len(questions) != 1 or not text.strip():
         return None
-    labels = {option["label"].casefold(): option["label"] for option in questions[0]["options"]}
+    labels = [option["label"] for option in questions[0]["options"]]
     picks = text.split(",") if questions[0]["multiple"] else [text]
-    chosen = [labels.get(pick.strip().casefold()) for pick in picks]
+    chosen = [_label(pick.strip(), labels) for pick in picks]
     return request | {"answers": [chosen if all(chosen) else [text.strip()]]}
+
+
+def _label(pick: str, labels: list[str]) -> str | None:
+    alike = [label for label in labels if label.casefold() == pick.casefold()]
+    return pick if pick in alike else alike[0] if len(alike) == 1 else None
 
 
 def _digest(*values: object) -> str:

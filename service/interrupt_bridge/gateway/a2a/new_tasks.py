@@ -31,10 +31,10 @@ class NewTasks:
     usual_runtime: str | None
     hub: bool
 
-    async def recipient(self, session_id: str | None) -> Recipient:
-        """The usual runtime, unless only another that the caller can see has the session."""
+    async def recipient(self, session_id: str | None, runtime: str | None = None) -> Recipient:
+        """`runtime` or the usual one, unless only another that the caller sees has the session."""
         connected = await self.client.connected()
-        usual = runtime_for_messages(connected, self.usual_runtime)
+        usual = runtime_for_messages(connected, runtime or self.usual_runtime)
         found = [
             Recipient(each, session)
             for each in connected
@@ -45,7 +45,7 @@ class NewTasks:
             found = [each for each in found if each.runtime is usual]
         return found[0] if found else Recipient(usual, None)
 
-    async def prompt(
+    async def command(
         self, content: Content, message_id: str, context_id: str, known: Conversation
     ) -> tuple[Connected, Prompt]:
         if content.answer is not None:
@@ -53,11 +53,13 @@ class NewTasks:
                 "the data part is an answer, and no prompt waits in this context"
             )
         if not (content.text.strip() or content.files):
-            raise a2a.InvalidParamsError("a prompt needs a text part")
-        recipient = await self.recipient(content.session_id)
+            raise a2a.InvalidParamsError("a message needs a text part or a file")
+        recipient = await self.recipient(content.session_id, known.runtime)
         if (runtime := recipient.runtime) is None:
+            if known.runtime:
+                raise RuntimeOffline(f"this context's runtime, {known.runtime!r}, is not connected")
             raise RuntimeOffline(
-                "no runtime that takes prompts is connected, or --runtime must pick one"
+                "no runtime that takes messages is connected, or --runtime must pick one"
             )
         _check_declared(content, runtime.declared)
         prompt = Prompt(
@@ -73,10 +75,12 @@ class NewTasks:
         if content.session_id:
             session = recipient.named
             await self._continue_named(prompt, content.session_id, runtime, session)
-        elif session and session.id == context_id:
-            # It was begun outside the bridge, so it may work anywhere.
+        # A context that was begun elsewhere, or by `send`, may work anywhere.
+        if session and session.id == context_id:
             self._check_directory(session.directory, runtime)
             prompt.session_id = session.id
+        elif bound := await self.client.bound_directory(runtime, context_id):
+            self._check_directory(bound, runtime)
         if content.directory:
             self._check_directory(content.directory, runtime)
         if session and directories.differ(content.directory, session.directory):

@@ -102,8 +102,10 @@ class Endpoints:
         path = (f"/runtimes/{quote(alone, safe='')}" if alone else "") + (HUB if hub else "")
         url = (self.options.public_url or str(request.base_url)).rstrip("/") + path
         interfaces = {"JSONRPC": url if path else url + "/"} | ({} if hub else {"HTTP+JSON": url})
-        built = card.build(interfaces, connected, runtime_for_messages(connected, runtime), alone)
-        built.capabilities.push_notifications = bool(self.options.push_allow)
+        recipient = runtime_for_messages(connected, runtime)
+        built = card.build(
+            interfaces, connected, recipient, alone, push=bool(self.options.push_allow)
+        )
         (route,) = create_agent_card_routes(built, cache_control="private, max-age=10")
         response: Response = await route.endpoint(request)
         response.headers["Last-Modified"] = _first_served(response.headers["ETag"])
