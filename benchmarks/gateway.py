@@ -83,13 +83,16 @@ def _load(bench: Bench, rig: Rig, events: list[e.Event]) -> None:
     rig.settle()
 
 
+async def _results(reader: asyncio.StreamReader) -> list[dict]:
+    lines = (await reader.read()).splitlines()
+    return [json.loads(line[5:])["result"] for line in lines if line.startswith(b"data:")]
+
+
 def _overtake(bench: Bench, command: list[str] | None, followers: int) -> float:
     words = [f"word{n} " for n in range(DELTAS)]
 
     async def text_of(reader: asyncio.StreamReader) -> str:
-        lines = (await reader.read()).splitlines()
-        results = [json.loads(line[5:])["result"] for line in lines if line.startswith(b"data:")]
-        updates = filter(None, (result.get("artifactUpdate") for result in results))
+        updates = filter(None, (each.get("artifactUpdate") for each in await _results(reader)))
         return "".join(update["artifact"]["parts"][0]["text"] for update in updates)
 
     async def measure(rig: Rig, gateway: Process) -> float:
@@ -183,9 +186,8 @@ async def _drive(rig: Rig, port: int) -> tuple[int, float, int]:
         rig.send(e.asked(f"p{n}", f"s{n}"), e.replied(f"p{n}"), e.idle(f"s{n}"))
     correct = 0
     for n, (reader, writer) in enumerate(opened):
-        lines = (await reader.read()).splitlines()
+        updates = await _results(reader)
         writer.close()
-        updates = [json.loads(line[5:])["result"] for line in lines if line.startswith(b"data:")]
         correct += [update["statusUpdate"]["taskId"] for update in updates] == [f"t{n}"] * 3
     return connections, time.perf_counter() - began, correct
 

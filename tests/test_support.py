@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.ports import free_port
 from tests.support.processes import COMMAND
 from tests.support.redis_server import client_for
 from tests.support.shared_redis import shared_redis
-from tests.support.waiting import free_port
 
 ROOT = Path(__file__).parents[1]
 

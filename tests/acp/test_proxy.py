@@ -9,9 +9,10 @@ import acp
 import pytest
 
 from tests.acp.support import FORM, PERMISSION, QUESTION, Editor, is_running, received, scripted
+from tests.support.ports import free_port
 from tests.support.processes import COMMAND, environment
 from tests.support.rig import Rig
-from tests.support.waiting import eventually, free_port, until
+from tests.support.waiting import eventually, until
 
 TOUCH = json.dumps([["touch", "marker"]])
 ASKING = {"tool_approval": "read-only"}

@@ -5,8 +5,9 @@ import shlex
 
 from tests.acp.support import scripted
 from tests.support.a2a import BEARER, CARD, PERMISSION, TOKEN, message, rpc
+from tests.support.ports import free_port
 from tests.support.processes import Process
-from tests.support.waiting import free_port, until
+from tests.support.waiting import until
 
 
 def test_each_runtime_has_a_card_an_endpoint_and_its_own_tasks(rig, tmp_path):

@@ -9,9 +9,10 @@ import pytest
 
 from interrupt_bridge import Agent, Decision, errors
 from tests.support import events as e
+from tests.support.ports import free_port
 from tests.support.processes import COMMAND, environment
 from tests.support.promise import check_promise
-from tests.support.waiting import eventually, free_port, until
+from tests.support.waiting import eventually, until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

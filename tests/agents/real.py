@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.agents.model import call
-from tests.support.waiting import free_port
+from tests.support.ports import free_port
 
 TOOLS = Path(__file__).parents[2] / ".tools"
 UNSHARE = ["unshare", "--map-root-user", "--net"]

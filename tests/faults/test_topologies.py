@@ -6,8 +6,9 @@ from redis.cluster import key_slot
 
 from interrupt_bridge import Client
 from tests.faults.common import chunks, verify
+from tests.support.ports import free_port
 from tests.support.rig import Rig
-from tests.support.waiting import free_port, take, until
+from tests.support.waiting import take, until
 from tests.support.workload import workload
 
 SLOTS = [(0, 5460), (5461, 10922), (10923, 16383)]

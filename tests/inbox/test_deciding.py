@@ -9,7 +9,8 @@ from tests.agents import real
 from tests.agents.model import Model, choice
 from tests.inbox.browser import DESK, PHONE
 from tests.support import events as e
-from tests.support.waiting import free_port, until
+from tests.support.ports import free_port
+from tests.support.waiting import until
 
 DEVICES = pytest.mark.parametrize("device", [PHONE, DESK], ids=["phone", "desk"])
 HOSTILE = "echo <img src=x onerror=alert(1)> \u202eevil\u200b && " + "a" * 300 + "; touch tail"

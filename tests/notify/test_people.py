@@ -4,7 +4,8 @@ import pytest
 
 from interrupt_bridge.notify.wording import inert
 from tests.support import events as e
-from tests.support.waiting import free_port, until
+from tests.support.ports import free_port
+from tests.support.waiting import until
 
 
 @pytest.fixture

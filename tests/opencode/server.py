@@ -7,7 +7,8 @@ from pathlib import Path
 
 import httpx
 
-from tests.support.waiting import free_port, until
+from tests.support.ports import free_port
+from tests.support.waiting import until
 
 BINARY = Path(__file__).parents[2] / ".tools/opencode/node_modules/.bin/opencode"
 PASSWORD = "open-sesame"

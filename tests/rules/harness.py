@@ -15,7 +15,8 @@ from interrupt_bridge.lifecycle.event import Event, Policy, Unusable, Verdict
 from interrupt_bridge.lifecycle.loaded_state import State
 from interrupt_bridge.store import dead_letters
 from interrupt_bridge.store.commit import Draft, Head, Publishing
-from interrupt_bridge.store.writer import Entry, pairs
+from interrupt_bridge.store.flat_lists import pairs
+from interrupt_bridge.store.writer import Entry
 from interrupt_bridge.worker.batch import Batch, Outcome, RuleFailed
 from interrupt_bridge.worker.cache import Cache
 from tests.support import events

@@ -6,9 +6,10 @@ import pytest
 
 from tests.support import events as e
 from tests.support.model import check_promise, expected_updates, normalize
+from tests.support.ports import free_port
 from tests.support.processes import COMMAND
 from tests.support.rig import Rig
-from tests.support.waiting import free_port, until
+from tests.support.waiting import until
 from tests.support.workload import workload
 
 

@@ -18,7 +18,8 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.fork_server import ForkServer
-from tests.support.waiting import free_port, until
+from tests.support.ports import free_port
+from tests.support.waiting import until
 
 COMMAND = [sys.executable, "-m", "interrupt_bridge"]
 PERIOD_PREFIX = "BRIDGE_TEST_"

@@ -3,10 +3,6 @@ import inspect
 import time
 from contextlib import aclosing
 
-from tests.support.ports import free_port
-
-__all__ = ["eventually", "free_port", "take", "until"]
-
 
 def until(condition, timeout=30):
     """Return the first true value of `condition()`."""

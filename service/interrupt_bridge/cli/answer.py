@@ -14,7 +14,7 @@ from interrupt_bridge.cli.dialogue import Said
 from interrupt_bridge.cli.inspect import say_none_waits, warn_of_doubts
 from interrupt_bridge.cli.options import client, with_settings
 from interrupt_bridge.cli.output import complain, say
-from interrupt_bridge.client.desk import Desk
+from interrupt_bridge.client.screens import ScreenClient
 from interrupt_bridge.errors import (
     AmbiguousId,
     AnswerError,
@@ -99,7 +99,7 @@ def user_name() -> str | None:
 class Person:
     """Whoever is at this terminal."""
 
-    bridge: Desk
+    bridge: ScreenClient
     name: str | None
     message: str | None = None
 
@@ -142,7 +142,9 @@ class Person:
             )
         return said is not None
 
-    async def send(self, bridge: Desk, request_id: str, runtime: str | None, said: Said) -> None:
+    async def send(
+        self, bridge: ScreenClient, request_id: str, runtime: str | None, said: Said
+    ) -> None:
         heard = said.message and await bridge.passes_messages(request_id, runtime)
         await bridge.answer(request_id, **vars(said), answered_by=self.name, runtime=runtime)
         what = said.reply or "; ".join(", ".join(map(_quoted, each)) for each in said.answers or ())
@@ -164,7 +166,7 @@ class Person:
         return None
 
 
-async def _by_prefix(bridge: Desk, prefix: str, runtime: str | None) -> StatusUpdate:
+async def _by_prefix(bridge: ScreenClient, prefix: str, runtime: str | None) -> StatusUpdate:
     matches = await bridge.beginning_with(prefix, runtime) if prefix else []
     if not matches:
         raise UnknownRequest(f"no prompt has the request id {prefix!r}") from None
@@ -175,7 +177,7 @@ async def _by_prefix(bridge: Desk, prefix: str, runtime: str | None) -> StatusUp
 
 
 async def _chosen(
-    bridge: Desk,
+    bridge: ScreenClient,
     request_id: str,
     runtime: str | None,
     labels: tuple[str, ...],

@@ -11,7 +11,7 @@ import msgspec
 from interrupt_bridge.cli.options import client, json_option, with_settings
 from interrupt_bridge.cli.output import complain, print_lines, say
 from interrupt_bridge.client import history_csv
-from interrupt_bridge.client.history import Entry, Query
+from interrupt_bridge.client.history import Query, Resolved
 from interrupt_bridge.durations import parse_duration
 from interrupt_bridge.errors import SettingError
 from interrupt_bridge.lifecycle import prompt_text
@@ -72,7 +72,7 @@ def _moment(typed: str) -> datetime:
         raise SettingError(f"--since: {error}, or a date such as 2026-03-01") from None
 
 
-def _json_lines(entries: list[Entry]) -> bytes:
+def _json_lines(entries: list[Resolved]) -> bytes:
     lines = msgspec.json.Encoder().encode_lines(entries)
     if lines.isascii() and b"\x7f" not in lines:
         return lines
@@ -80,7 +80,7 @@ def _json_lines(entries: list[Entry]) -> bytes:
     return "".join(f"{json.dumps(json.loads(line))}\n" for line in lines.split(b"\n")[:-1]).encode()
 
 
-def _text(entry: Entry) -> str:
+def _text(entry: Resolved) -> str:
     said = entry.reply or (f"expired ({entry.reason})" if entry.reason else entry.resolution)
     if entry.answers:
         said = json.dumps(entry.answers, ensure_ascii=False)

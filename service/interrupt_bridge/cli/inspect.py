@@ -14,7 +14,7 @@ from interrupt_bridge.cli.output import (
     print_waiting,
     say,
 )
-from interrupt_bridge.client.desk import Desk
+from interrupt_bridge.client.screens import ScreenClient
 from interrupt_bridge.settings import RedisSettings
 from interrupt_bridge.store.cursors import Cursors
 from interrupt_bridge.store.mailbox import Mailbox
@@ -43,7 +43,7 @@ async def pending(given: RedisSettings, as_json: bool) -> None:
         say_none_waits(doubted)
 
 
-async def warn_of_doubts(bridge: Desk) -> bool:
+async def warn_of_doubts(bridge: ScreenClient) -> bool:
     for doubt in (doubts := await bridge.doubts()):
         complain(f"warning: {doubt}")
     return bool(doubts)

@@ -11,7 +11,7 @@ from pydantic import ByteSize
 from pydantic.fields import FieldInfo
 
 from interrupt_bridge import settings
-from interrupt_bridge.client.desk import Desk
+from interrupt_bridge.client.screens import ScreenClient
 from interrupt_bridge.durations import format_duration
 from interrupt_bridge.settings import RedisSettings, Seconds, Settings
 from interrupt_bridge.store.connection import Connection
@@ -72,8 +72,8 @@ def _option(name: str, field: FieldInfo) -> Callable[[Any], Any]:
     return click.option(flag, name, metavar=placeholder, multiple=repeatable, help=text)
 
 
-def client(given: RedisSettings) -> Desk:
-    return Desk(given.redis(), streams=given.stream)
+def client(given: RedisSettings) -> ScreenClient:
+    return ScreenClient(given.redis(), streams=given.stream)
 
 
 @asynccontextmanager

@@ -19,7 +19,7 @@ from interrupt_bridge.jobs import polls
 from interrupt_bridge.lifecycle.records import digest_of_answers, session_key
 from interrupt_bridge.lifecycle.states import Reason, RequestPhase, Resolution
 from interrupt_bridge.store.connection import RedisRefused
-from interrupt_bridge.store.mailbox import REFUSED
+from interrupt_bridge.store.mailbox import DEADLINE, REFUSED
 from interrupt_contracts.commands import Answer
 
 Result = TypeVar("Result")
@@ -83,7 +83,7 @@ class Answering:
             else:
                 if latest is None:
                     raise self._unconfirmed("Redis has lost the prompt")
-                if latest.claimant == "deadline":
+                if latest.claimant == DEADLINE:
                     # It has replaced a claim that was void, and with it the delivery's marks.
                     latest = replace(found, request=latest.request)
                 if latest.request.phase == RequestPhase.CLOSED:
@@ -142,7 +142,7 @@ class Answering:
         if request.detail != answer.reply:
             return False
         # A resolution does not tell its message.
-        others = not ours and closed.claimant not in (None, REFUSED, "deadline")
+        others = not ours and closed.claimant not in (None, REFUSED, DEADLINE)
         return None if answer.message or others else True
 
     def _unconfirmed(self, why: str) -> errors.AnswerUnconfirmed:

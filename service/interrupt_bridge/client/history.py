@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 
 from interrupt_bridge.client.requests import Sees
 from interrupt_bridge.store import history
-from interrupt_bridge.store.history import Entry
+from interrupt_bridge.store.history import Resolved
 from interrupt_bridge.store.keys import position
 from interrupt_bridge.store.reader import Reader
 
-__all__ = ["Entry", "Page", "Query", "complete_since", "pages"]
+__all__ = ["Page", "Query", "Resolved", "complete_since", "pages"]
 
-Page = list[tuple[str, Entry]]
+Page = list[tuple[str, Resolved]]
 """Records, each with its id in its stream's history."""
 
 
@@ -32,7 +32,7 @@ async def pages(
     sources = [_of_stream(r, sees, query, (before or {}).get(r.stream)) for r in readers]
     held = {s: first for s in sources if (first := await anext(s, Page()))}
 
-    def order(record: tuple[str, Entry]) -> tuple[int, int]:
+    def order(record: tuple[str, Resolved]) -> tuple[int, int]:
         at, number = position(record[0])
         return (-at, -number) if query.newest_first else (at, number)
 

@@ -10,7 +10,7 @@ import msgspec
 
 from interrupt_bridge.lifecycle import prompt_text
 from interrupt_bridge.lifecycle.visible_text import spelled
-from interrupt_bridge.store.history import Entry
+from interrupt_bridge.store.history import Resolved
 
 COLUMNS = (
     *(
@@ -35,11 +35,11 @@ def header() -> str:
     return _lines([COLUMNS])
 
 
-def rows(entries: Iterable[Entry]) -> str:
+def rows(entries: Iterable[Resolved]) -> str:
     return _lines(map(_row, entries))
 
 
-def _row(entry: Entry) -> list[str]:
+def _row(entry: Resolved) -> list[str]:
     details = msgspec.json.decode(entry.details)
     values = msgspec.structs.asdict(entry) | {
         "answers": entry.answers and json.dumps(entry.answers, ensure_ascii=False),

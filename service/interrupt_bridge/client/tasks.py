@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from interrupt_bridge.client import snapshots
-from interrupt_bridge.client.desk import Desk
 from interrupt_bridge.client.following import follow
 from interrupt_bridge.client.pushes import TaskPushes
 from interrupt_bridge.client.requests import Sees, sees_all
+from interrupt_bridge.client.screens import ScreenClient
 from interrupt_bridge.client.snapshots import Snapshot
 from interrupt_bridge.errors import AmbiguousId, RuntimeOffline
 from interrupt_bridge.event_builders import never_started
@@ -25,7 +25,7 @@ from interrupt_contracts.commands import Cancel, Connector, Prompt
 
 CANCEL_SECONDS = 15
 
-Place = tuple[int, str]
+ListPosition = tuple[int, str]
 """A task's place in a listing: the time of its last status, and its id."""
 
 
@@ -62,7 +62,7 @@ def runtime_for_messages(connected: list[Connected], name: str | None) -> Connec
     return able[0] if able else None
 
 
-class TaskClient(Desk):
+class TaskClient(ScreenClient):
     async def entries(self, after: dict[str, str]) -> AsyncGenerator[bytes, None]:
         """Like `subscribe` with artifacts, but yields each entry as its JSON bytes."""
         return follow(await self._starts(after))
@@ -120,10 +120,14 @@ class TaskClient(Desk):
         return replace(found, latest={k: v for one in each for k, v in one.latest.items()})
 
     async def tasks(
-        self, wanted: Callable[[Task], bool] | None, after: Place | None, count: int, output: bool
-    ) -> tuple[list[Snapshot], Place | None, int]:
+        self,
+        wanted: Callable[[Task], bool] | None,
+        after: ListPosition | None,
+        count: int,
+        output: bool,
+    ) -> tuple[list[Snapshot], ListPosition | None, int]:
         """A page of tasks, latest status first; where the next begins; and how many there are."""
-        found: list[tuple[Place, Mailbox]] = []
+        found: list[tuple[ListPosition, Mailbox]] = []
         total = 0
         for mailbox in self._mailboxes.values():
             places, matches = await _places(
@@ -260,8 +264,8 @@ async def _conversation(mailbox: Mailbox, sees: Sees, context_id: str) -> Conver
 
 
 async def _places(
-    mailbox: Mailbox, wanted: Callable[[Task], bool] | None, after: Place | None, count: int
-) -> tuple[list[Place], int]:
+    mailbox: Mailbox, wanted: Callable[[Task], bool] | None, after: ListPosition | None, count: int
+) -> tuple[list[ListPosition], int]:
     """At least the first `count` places after `after`, and the number of tasks that match."""
     keys = mailbox.keys
     waiting = await mailbox.records(

@@ -8,10 +8,10 @@ import httpx
 
 from interrupt_bridge.errors import RedisUnavailable, SettingError
 from interrupt_bridge.jobs import run_together
-from interrupt_bridge.notify.choice import Runtimes
 from interrupt_bridge.notify.follower import Follower
 from interrupt_bridge.notify.metrics import NotifyMetrics
 from interrupt_bridge.notify.people import Person
+from interrupt_bridge.notify.runtime_filter import RuntimeFilter
 from interrupt_bridge.notify.webhooks import Webhook
 from interrupt_bridge.notify.wording import Wording
 from interrupt_bridge.settings import NotifyOptions
@@ -23,7 +23,7 @@ def targets_of(
     given: NotifyOptions, public_url: str | None, http: httpx.AsyncClient
 ) -> list[Person | Webhook]:
     """Raises `SettingError` for one that cannot be used."""
-    runtimes, secret = Runtimes(given.notify_runtime), given.webhook_secret
+    runtimes, secret = RuntimeFilter(given.notify_runtime), given.webhook_secret
     found: list[Person | Webhook] = [
         Webhook(url, secret.get_secret_value() if secret else "", runtimes, http)
         for url in given.webhook_url

@@ -8,8 +8,8 @@ from functools import partial
 from typing import Protocol
 
 from interrupt_bridge.jobs import run_together, stop
-from interrupt_bridge.notify.choice import Runtimes
 from interrupt_bridge.notify.follower import Follower, Logged, Target
+from interrupt_bridge.notify.runtime_filter import RuntimeFilter
 from interrupt_bridge.notify.wording import LISTED, Notice, Wording
 from interrupt_bridge.store.keys import position
 
@@ -29,7 +29,7 @@ class Person(Target):
     name: str
     service: Service
     wording: Wording
-    runtimes: Runtimes
+    runtimes: RuntimeFilter
     after: float
     remind_every: float | None
 

@@ -12,14 +12,16 @@ import httpx
 
 from interrupt_bridge.errors import SettingError
 from interrupt_bridge.notify import posting
-from interrupt_bridge.notify.choice import Runtimes
 from interrupt_bridge.notify.follower import Follower, Logged, Target
+from interrupt_bridge.notify.runtime_filter import RuntimeFilter
 
 HOW = 'make one with: echo "whsec_$(openssl rand -base64 32)"'
 
 
 class Webhook(Target):
-    def __init__(self, url: str, secret: str, runtimes: Runtimes, http: httpx.AsyncClient) -> None:
+    def __init__(
+        self, url: str, secret: str, runtimes: RuntimeFilter, http: httpx.AsyncClient
+    ) -> None:
         if not posting.web_url(url):
             raise SettingError("--webhook-url (BRIDGE_WEBHOOK_URL): expected http:// or https://")
         self.name = runtimes.name_for("webhook", url)

@@ -17,8 +17,7 @@ from interrupt_bridge.lifecycle.states import TaskStage
 from interrupt_bridge.runtimes.appender import Appender
 from interrupt_bridge.runtimes.base import Cancels, Runtime, RuntimeFailure, TakesMessages
 from interrupt_bridge.runtimes.delivery import Delivery
-from interrupt_bridge.store.keys import position
-from interrupt_bridge.store.writer import CLAIM_MS
+from interrupt_bridge.store.keys import CLAIM_MS, position
 from interrupt_contracts.commands import Answer, Cancel, Command, Prompt
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ how many to read next by the sizes that it has just seen.
 from collections.abc import Iterable, Sequence
 
 from interrupt_bridge.store.connection import Connection, NotPermitted, Script
-from interrupt_bridge.store.writer import pairs
+from interrupt_bridge.store.flat_lists import pairs
 
 PAGE_BYTES = 1024 * 1024
 FEW = 4

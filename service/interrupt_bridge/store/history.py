@@ -26,7 +26,7 @@ class Said(Struct):
     answered_by: str | None
 
 
-class Entry(Struct, gc=False):
+class Resolved(Struct, gc=False):
     """The contract's `HistoryRecord`, in a form that is quick to make and to print."""
 
     stream: str
@@ -80,7 +80,7 @@ _decode = msgspec.json.Decoder(dict[str, _Update]).decode
 
 async def pages(
     reader: Reader, since_ms: int, by: str | None, before: str | None, *, newest_first: bool
-) -> AsyncIterator[list[tuple[str, Entry]]]:
+) -> AsyncIterator[list[tuple[str, Resolved]]]:
     """Records with their ids, about a megabyte at a time. `by` only narrows them roughly."""
     oldest, newest = str(max(since_ms, 0)), f"({before}" if before else "+"
     command, start, end = (
@@ -113,14 +113,14 @@ async def complete_since(reader: Reader) -> int | None:
     return int(since) if since and recorded == logged else None
 
 
-def _entry(asked_json: bytes, resolved_json: bytes, more: list[bytes] | None) -> Entry:
+def _entry(asked_json: bytes, resolved_json: bytes, more: list[bytes] | None) -> Resolved:
     asked, resolved = _decode(asked_json)["statusUpdate"], _decode(resolved_json)["statusUpdate"]
     shown, end, route = (
         asked.metadata.shared,
         resolved.metadata.shared.interrupt,
         asked.metadata.bridge,
     )
-    entry = Entry(
+    entry = Resolved(
         *(route["stream"], end.request_id, route["runtime"], shown.session["id"]),
         *(shown.interrupt.subagent, asked.taskId, end.type, shown.interrupt.details),
         *(asked.status["timestamp"], resolved.status["timestamp"]),
@@ -140,7 +140,7 @@ def _entry(asked_json: bytes, resolved_json: bytes, more: list[bytes] | None) ->
     return entry
 
 
-def _add_answer(entry: Entry, said: Said, confirms: bool, claim: str) -> None:
+def _add_answer(entry: Resolved, said: Said, confirms: bool, claim: str) -> None:
     """Add what was said, if that is the answer which the agent got."""
     owner_and_marks = claim.split()[1:]
     if said.digest not in owner_and_marks:
@@ -161,7 +161,7 @@ def _add_answer(entry: Entry, said: Said, confirms: bool, claim: str) -> None:
     entry.verified = delivered and said.verified
 
 
-def _agrees(entry: Entry, said: Said) -> bool:
+def _agrees(entry: Resolved, said: Said) -> bool:
     if entry.type == "permission":
         return entry.reply == said.reply or (said.reply, entry.reply) == ("always", "once")
     if said.answers is None:

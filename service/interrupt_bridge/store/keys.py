@@ -6,6 +6,8 @@ from interrupt_bridge.errors import NewerFormat
 from interrupt_bridge.lifecycle.records import SEPARATOR
 
 FORMAT = 1
+CLAIM_MS = 60_000
+"""How long a claim on a request keeps other answers, and the deadline, from closing it."""
 GROUP = "interrupt-bridge"
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from interrupt_bridge.event_builders import NewEvent
 from interrupt_bridge.lifecycle.records import request_key
 from interrupt_bridge.store.connection import Script
-from interrupt_bridge.store.keys import claim_field
+from interrupt_bridge.store.keys import CLAIM_MS, claim_field
 from interrupt_bridge.store.mailbox import Mailbox, as_arguments
 from interrupt_bridge.timing import LEASE_SECONDS
 from interrupt_contracts.commands import Connector
@@ -48,7 +48,7 @@ class Lease:
     async def mark(self, request_id: str, news: Delivery, attempt: str) -> str:
         """Note how an answer's delivery goes. Returns one of the results that mark.lua lists."""
         k, field = self.mailbox.keys, claim_field(request_key(self.runtime, request_id))
-        arguments = field, news, attempt, self.runtime, self.holder.owner
+        arguments = field, news, attempt, self.runtime, self.holder.owner, CLAIM_MS
         reply = await self.mailbox.connection.run(_MARK, (k.state, k.connectors), *arguments)
         return str(reply.decode())
 

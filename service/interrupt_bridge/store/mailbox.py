@@ -24,15 +24,17 @@ from interrupt_bridge.lifecycle.records import (
 from interrupt_bridge.store.bounded import FEW
 from interrupt_bridge.store.commit import pack
 from interrupt_bridge.store.connection import Script
+from interrupt_bridge.store.flat_lists import counted
 from interrupt_bridge.store.history import Said
-from interrupt_bridge.store.keys import claim_field
+from interrupt_bridge.store.keys import CLAIM_MS, claim_field
 from interrupt_bridge.store.reader import Reader
-from interrupt_bridge.store.writer import CLAIM_MS, counted
 from interrupt_bridge.validation import first_problem
 from interrupt_contracts.commands import Answer, Cancel, Connector, Prompt
 
 log = logging.getLogger(__name__)
 
+DEADLINE = "deadline"
+"""The claimant of a request that its deadline has won."""
 REFUSED = "refused"
 BINDING_SECONDS = 30 * 86400
 

@@ -10,8 +10,8 @@ from interrupt_bridge.lifecycle.records import Record, Task, decode_record, page
 from interrupt_bridge.store import bounded, dead_letters
 from interrupt_bridge.store.connection import Connection, Script
 from interrupt_bridge.store.dead_letters import DeadLetter
+from interrupt_bridge.store.flat_lists import pairs
 from interrupt_bridge.store.keys import Keys, asked_field, check_format, position
-from interrupt_bridge.store.writer import pairs
 
 PAGE = 200
 STUCK_MS = 400

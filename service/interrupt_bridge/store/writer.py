@@ -1,6 +1,6 @@
 """The worker's side of a stream's keys: one typed method for each script."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -11,14 +11,21 @@ from interrupt_bridge.errors import RedisUnavailable
 from interrupt_bridge.lifecycle.records import Record, Request, Task, decode_record, ids_in, keys_of
 from interrupt_bridge.store.commit import Commit, Head, new_revision, pack
 from interrupt_bridge.store.connection import Connection, Script
-from interrupt_bridge.store.keys import FORMAT, GROUP, Keys, check_format, claim_field, position
+from interrupt_bridge.store.flat_lists import counted, pairs
+from interrupt_bridge.store.keys import (
+    CLAIM_MS,
+    FORMAT,
+    GROUP,
+    Keys,
+    check_format,
+    claim_field,
+    position,
+)
 
 BATCH_ENTRIES = 500
 BATCH_BYTES = 1024 * 1024
 JOURNAL_BYTES = 64 * 1024
 LOAD_KEYS = 2000
-CLAIM_MS = 60_000
-"""How long a claim on a request keeps other answers, and the deadline, from closing it."""
 
 _READ, _LOAD, _MEMORY = Script("read"), Script("load"), Script("memory")
 _TRIM, _TRIM_HISTORY, _FORGET = Script("trim"), Script("trim_history"), Script("forget")
@@ -199,12 +206,3 @@ class Writer:
             for entry, body in zip(flat[::2], flat[1::2], strict=True)
         ]
         return Read(Head(*(value.decode() for value in stored[1:])), now, bool(more), entries)
-
-
-def counted(entries: Iterable[Sequence[Any]]) -> Iterable[Any]:
-    """Entries' fields as `append_all` in common.lua takes them."""
-    return chain.from_iterable((len(fields), *fields) for fields in entries)
-
-
-def pairs(flat: list[bytes]) -> dict[bytes, bytes]:
-    return dict(zip(flat[::2], flat[1::2], strict=True))

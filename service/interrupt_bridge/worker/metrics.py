@@ -84,7 +84,7 @@ class StreamMetrics:
         self.recreated = metrics.counters["stream_recreated"].labels(stream)
         self.failures = metrics.counters["failures"].labels(stream)
 
-    def committed(self, outcome: Outcome, updates: int, refused: int) -> None:
+    def committed(self, outcome: Outcome, refused: int) -> None:
         stream, counters = self._stream, self._metrics.counters
         for (kind, result), count in collections.Counter(outcome.results).items():
             if result not in (APPLIED, IGNORED, DEAD):
@@ -93,7 +93,7 @@ class StreamMetrics:
             counters["events"].labels(stream, kind, result).inc(count)
         if outcome.waits_ms:
             self._metrics.answers.observe(stream, outcome.waits_ms)
-        self._updates.inc(updates)
+        self._updates.inc(outcome.draft.updates)
         if outcome.dead:
             _, reason, _, entry, *_ = outcome.dead[0]
             about = {"count": len(outcome.dead), "entry": entry, "reason": reason}

@@ -30,8 +30,8 @@ STAND_BY_SECONDS = 0.25
 AHEAD_MS = 1000
 """An id this far past Redis's clock does not tell the time."""
 
-Report = Callable[[Outcome, int, int], None]
-"""Told of each commit: its outcome, its number of updates, and the publishes refused."""
+Report = Callable[[Outcome, int], None]
+"""Told of each commit: its outcome, and the publishes refused."""
 
 
 class Processor:
@@ -180,7 +180,7 @@ class Processor:
 
         async def write() -> None:
             refused = await self._writer.commit(old, new, commit, outcome.dead)
-            self._report(outcome, outcome.draft.updates, refused)
+            self._report(outcome, refused)
 
         return write
 

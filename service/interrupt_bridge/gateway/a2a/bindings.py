@@ -16,7 +16,7 @@ from starlette.responses import JSONResponse, Response
 
 from interrupt_bridge.client.tasks import TaskClient
 from interrupt_bridge.gateway import json_limits
-from interrupt_bridge.gateway.a2a import extensions, old_calls
+from interrupt_bridge.gateway.a2a import extensions, v03_params
 from interrupt_bridge.gateway.a2a.handler import Handler
 
 MAX_VERSION = 32
@@ -31,7 +31,7 @@ async def json_rpc(request: Request, handler: Handler, client: TaskClient) -> Re
         body = await request.json()
     except (ValueError, RecursionError) as error:
         return JSONResponse(build_error_response(None, JSONParseError(message=str(error))))
-    if problem := json_limits.problem(body) or old_calls.problem(body) or _listing_problem(body):
+    if problem := json_limits.problem(body) or v03_params.problem(body) or _listing_problem(body):
         return JSONResponse(_refusal(body, problem))
     if _is_extension_call(body):
         return JSONResponse(await extensions.call(client, body))

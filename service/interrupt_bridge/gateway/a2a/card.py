@@ -24,12 +24,12 @@ CODE = {
 }
 
 
-def _adapters(name: str) -> str:
+def _opencode_a2a_uri(name: str) -> str:
     """The URI that opencode-a2a has for an extension."""
     return f"urn:opencode-a2a:extension:{name}:v1"
 
 
-ADAPTER_HINTS = _adapters("stream-hints")
+OPENCODE_A2A_HINTS = _opencode_a2a_uri("stream-hints")
 
 
 def extensions(connected: list[Connected], recipient: Connected | None) -> list[dict[str, Any]]:
@@ -44,7 +44,7 @@ def extensions(connected: list[Connected], recipient: Connected | None) -> list[
     offer("Ids and order in `shared.stream`.", "urn:a2a:stream-hints/v1")
     offer(
         "The same in each artifact's metadata, and `shared.usage` if the agent reports it.",
-        ADAPTER_HINTS,
+        OPENCODE_A2A_HINTS,
         artifact_metadata_field="metadata.shared.stream",
         usage_metadata_field="metadata.shared.usage",
         block_types=["text", "reasoning", "tool_call"],
@@ -54,9 +54,9 @@ def extensions(connected: list[Connected], recipient: Connected | None) -> list[
         ("private:interrupt-recovery", {"list": LIST_METHOD}),
         ("interrupt-recovery", lists),
     ):
-        offer("Lists the prompts that wait.", _adapters(uri), methods=methods, **provider)
+        offer("Lists the prompts that wait.", _opencode_a2a_uri(uri), methods=methods, **provider)
     if any("answer" in each.declared.commands for each in connected):
-        uris = "urn:a2a:interactive-interrupt/v1", _adapters("interactive-interrupt")
+        uris = "urn:a2a:interactive-interrupt/v1", _opencode_a2a_uri("interactive-interrupt")
         errors = {"business_codes": CODES}
         offer("Answers a prompt.", *uris, methods=REPLY_METHODS, errors=errors, **provider)
     if recipient is None:
@@ -64,7 +64,7 @@ def extensions(connected: list[Connected], recipient: Connected | None) -> list[
     if "same_session" in recipient.declared.prompt_fields:
         offer(
             "Continues the session that a message names.",
-            *("urn:a2a:session-binding/v1", _adapters("session-binding")),
+            *("urn:a2a:session-binding/v1", _opencode_a2a_uri("session-binding")),
             metadata_field=SESSION,
             behavior="prefer_metadata_binding_else_create_session",
             supported_metadata=["shared.session.id", "opencode.directory"],
@@ -73,7 +73,7 @@ def extensions(connected: list[Connected], recipient: Connected | None) -> list[
     if "model" in recipient.declared.prompt_fields:
         offer(
             "Runs the turn on the model that a message names.",
-            _adapters("model-selection"),
+            _opencode_a2a_uri("model-selection"),
             metadata_field=MODEL,
             behavior="prefer_metadata_model_else_upstream_default",
             supported_metadata=["shared.model.providerID", "shared.model.modelID"],

@@ -17,9 +17,9 @@ from interrupt_bridge import errors
 from interrupt_bridge.client.grants import Forbidden
 from interrupt_bridge.client.pushes import TaskPushes
 from interrupt_bridge.client.snapshots import Snapshot
-from interrupt_bridge.client.tasks import Place, TaskClient
+from interrupt_bridge.client.tasks import ListPosition, TaskClient
 from interrupt_bridge.gateway.a2a import convert, push_configs
-from interrupt_bridge.gateway.a2a.card import ADAPTER_HINTS
+from interrupt_bridge.gateway.a2a.card import OPENCODE_A2A_HINTS
 from interrupt_bridge.gateway.a2a.hub import HubStream, explanation
 from interrupt_bridge.gateway.a2a.messages import MessageRouter, Received
 from interrupt_bridge.gateway.fanout import Fanout
@@ -219,7 +219,7 @@ class Handler(RequestHandler):
         task = convert.task(
             snapshot, await self._client.first_message(snapshot) if history else None
         )
-        if ADAPTER_HINTS in context.requested_extensions:
+        if OPENCODE_A2A_HINTS in context.requested_extensions:
             convert.hint_in_artifacts(task)
         return task
 
@@ -253,7 +253,7 @@ class Handler(RequestHandler):
             async with aclosing(self._entries(listener, snapshot)) as entries:
                 async for entry in entries:
                     for event in hub.updates(entry) if hub else [convert.update(entry)]:
-                        if ADAPTER_HINTS in context.requested_extensions:
+                        if OPENCODE_A2A_HINTS in context.requested_extensions:
                             convert.hint_in_artifacts(event)
                         yield event
 
@@ -293,7 +293,7 @@ def _filter(params: types.ListTasksRequest) -> Callable[[Task], bool] | None:
     )
 
 
-def _place(token: str) -> Place:
+def _place(token: str) -> ListPosition:
     at, _, task_id = paging.decode_page_token(token).partition(" ")
     if not (at.isascii() and at.isdigit() and len(at) < 20 and task_id):
         raise a2a.InvalidParamsError("pageToken is not one of this agent's")

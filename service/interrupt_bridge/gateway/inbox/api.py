@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 
 from interrupt_bridge.client import history_csv
-from interrupt_bridge.client.history import Entry, Query
+from interrupt_bridge.client.history import Query, Resolved
 from interrupt_bridge.client.snapshots import Snapshot
 from interrupt_bridge.client.tasks import TaskClient
 from interrupt_bridge.errors import BridgeError, UnknownRequest
@@ -58,7 +58,7 @@ class Search(BaseModel):
         since = datetime.now(UTC) - timedelta(days=self.days) if self.days else None
         return Query(since, runtime=self.runtime or None, newest_first=True)
 
-    def finds(self, entry: Entry) -> bool:
+    def finds(self, entry: Resolved) -> bool:
         if self.outcome not in ("", _outcome(entry)):
             return False
         if not (words := self.text.casefold().split()):
@@ -147,9 +147,9 @@ async def history_as_csv(request: Request) -> Response:
 
 async def _search(
     client: TaskClient, search: Search, before: dict[str, str]
-) -> tuple[list[Entry], bool]:
+) -> tuple[list[Resolved], bool]:
     """Some records, and whether more may follow. `before` is moved on past what was looked at."""
-    found, deadline = list[Entry](), monotonic() + SEARCH_SECONDS
+    found, deadline = list[Resolved](), monotonic() + SEARCH_SECONDS
     async with aclosing(client.history_pages(search.query(), dict(before))) as pages:
         async for page in pages:
             for place, entry in page:
@@ -160,7 +160,7 @@ async def _search(
     return found, False
 
 
-def _outcome(entry: Entry) -> str:
+def _outcome(entry: Resolved) -> str:
     if entry.reply in ("once", "always"):
         return "allowed"
     if entry.reply == "reject" or entry.resolution == "rejected":

@@ -1,5 +1,8 @@
 -- Helpers that every script begins with.
 
+-- A worker counts as alive for this long after its last sweep.
+local HEARTBEAT_MS = 10000
+
 local function now_ms()
   local time = redis.call('TIME')
   return time[1] * 1000 + math.floor(time[2] / 1000)

@@ -14,5 +14,5 @@ return {
   now, redis.call('HGETALL', meta), added, newest, redis.call('XLEN', dead),
   redis.call('ZCOUNT', pending, 0, '+inf'), redis.call('ZCOUNT', open, 0, '+inf'),
   redis.call('ZRANGEBYSCORE', pending, 0, '+inf', 'LIMIT', 0, 1)[1] or false,
-  redis.call('ZRANGEBYSCORE', workers, digits(now - 10000), '+inf'),
+  redis.call('ZRANGEBYSCORE', workers, digits(now - HEARTBEAT_MS), '+inf'),
 }

@@ -80,7 +80,7 @@ end
 -- A consumer that is deleted by mistake loses nothing: the cursor decides what is applied.
 local now = now_ms()
 redis.call('ZADD', workers, digits(now), worker)
-redis.call('ZREMRANGEBYSCORE', workers, 0, digits(now - 10000))
+redis.call('ZREMRANGEBYSCORE', workers, 0, digits(now - HEARTBEAT_MS))
 for _, consumer in ipairs(redis.call('XINFO', 'CONSUMERS', input, group)) do
   local name = as_map(consumer).name
   if not redis.call('ZSCORE', workers, name) then

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from interrupt_bridge.store.tokens import Token, digest_of
 
 
-class Runtimes:
+class RuntimeFilter:
     def __init__(self, globs: Sequence[str]) -> None:
         self._globs = sorted(globs) or ["*"]
         # They match as a token's do.

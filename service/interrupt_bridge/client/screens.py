@@ -10,7 +10,7 @@ from interrupt_bridge.client.interrupts import Client
 from interrupt_contracts.updates import StatusUpdate
 
 
-class Desk(Client):
+class ScreenClient(Client):
     async def doubts(self) -> list[str]:
         """Why `pending()` may lack a prompt that waits."""
         counts, boxes = self._sees is requests.sees_all, self._mailboxes.values()

@@ -1,0 +1,14 @@
+"""Scripts take and give fields as flat lists."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+
+def counted(entries: Iterable[Sequence[Any]]) -> Iterable[Any]:
+    """Entries' fields as `append_all` in common.lua takes them."""
+    return chain.from_iterable((len(fields), *fields) for fields in entries)
+
+
+def pairs(flat: list[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))
