@@ -128,7 +128,7 @@ class WorkerSettings(ServiceSettings):
     )
 
 
-class ConnectorSettings(ServiceSettings):
+class OpenCodeOptions(ServiceSettings):
     runtime: str = Field("default", pattern=RUNTIME_NAME, description="This runtime's name.")
     heartbeat_timeout: Seconds = Field(
         30, description="Reconnect if OpenCode is silent for this long. It beats every 10 s."
@@ -144,7 +144,7 @@ class ConnectorSettings(ServiceSettings):
     _split_tools = field_validator("subagent_hide", mode="before")(split_commas)
 
 
-class OpenCodeSettings(ConnectorSettings):
+class OpenCodeSettings(OpenCodeOptions):
     url: str = Field(description=OPENCODE_URL)
     http_port: Port = Field(8081, description=HTTP_PORT)
 
@@ -170,13 +170,13 @@ class AcpOptions(Settings):
         return {name.strip(): value.strip() for name, _, value in pairs}
 
 
-class ProxySettings(RedisSettings):
+class NamedRuntimeSettings(RedisSettings):
     runtime: str | None = Field(
         None, pattern=RUNTIME_NAME, description="This runtime's name. Default: USER-HOST-AGENT."
     )
 
 
-class AcpSettings(AcpOptions, ProxySettings, ServiceSettings):
+class AcpSettings(AcpOptions, NamedRuntimeSettings, ServiceSettings):
     http_port: Port = Field(8082, description=HTTP_PORT)
 
 
@@ -188,7 +188,7 @@ class ClaudeCodeOptions(Settings):
     )
 
 
-class ClaudeCodeSettings(ClaudeCodeOptions, ProxySettings, ServiceSettings):
+class ClaudeCodeSettings(ClaudeCodeOptions, NamedRuntimeSettings, ServiceSettings):
     http_port: Port = Field(8084, description=HTTP_PORT)
 
 
@@ -199,7 +199,7 @@ class CodexOptions(Settings):
     )
 
 
-class CodexSettings(CodexOptions, ProxySettings, ServiceSettings):
+class CodexSettings(CodexOptions, NamedRuntimeSettings, ServiceSettings):
     http_port: Port = Field(8085, description=HTTP_PORT)
 
 
@@ -280,7 +280,7 @@ class UpSettings(
     AcpOptions,
     ClaudeCodeOptions,
     CodexOptions,
-    ConnectorSettings,
+    OpenCodeOptions,
     WorkerSettings,
 ):
     gateway_port: Port = Field(8000, description="The port of the A2A gateway, if installed.")

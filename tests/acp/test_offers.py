@@ -4,12 +4,12 @@ from random import Random
 
 import pytest
 
-from interrupt_bridge.runtimes.acp.forms import FormOffer
-from interrupt_bridge.runtimes.acp.offer import Unfit
 from interrupt_bridge.runtimes.acp.permissions import CANCELLED, PermissionOffer
 from interrupt_bridge.runtimes.acp.tool_calls import ToolCall
 from interrupt_bridge.runtimes.diffs import unified
+from interrupt_bridge.runtimes.forms import FormOffer
 from interrupt_bridge.runtimes.held import Decision
+from interrupt_bridge.runtimes.offer import Unfit
 
 SHELL = {"toolCallId": "1", "kind": "execute", "title": "make", "rawInput": {"command": "make"}}
 
@@ -31,6 +31,13 @@ def chosen(found, decision):
 def form(required=(), message="Fill in", **fields):
     schema = {"type": "object", "properties": fields, "required": list(required)}
     return FormOffer({"mode": "form", "message": message, "requestedSchema": schema})
+
+
+def test_content_stays_in_the_arguments_if_its_diff_has_too_many_bytes():
+    content = "語" * 30_000
+    edit = {"toolCallId": "1", "kind": "edit", "rawInput": {"content": content}}
+    edit["content"] = [{"type": "diff", "path": "/a", "newText": content}]
+    assert offer(["allow_once"], edit).ask.input["content"] == content
 
 
 def test_only_the_replies_that_exist_are_offered_and_none_is_guessed():

@@ -16,9 +16,9 @@ class Hooks:
         self._installed = json.loads(settings.read_text())["hooks"]
         (self.config / "sessions").mkdir()
 
-    def connector(self, *flags):
+    def connector(self, *flags, **options):
         return self.rig.start(
-            "claude-code", "--runtime", "claude", *self.state, *flags
+            "claude-code", "--runtime", "claude", *self.state, *flags, **options
         ).wait_ready()
 
     def start(self, event, **variables):

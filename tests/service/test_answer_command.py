@@ -54,6 +54,20 @@ def test_a_bare_answer_walks_through_what_waits(rig, heard):
     assert command in done.stdout
 
 
+def test_what_could_mean_two_options_is_asked_again(rig, heard):
+    sizes, flags = ({"question": "?", "options": each} for each in (["2", "4", "8"], ["-r", "-R"]))
+    rig.send(e.question("q", questions=[sizes, sizes, flags]))
+    done = rig.run("answer", stdin=b"2\n#1\n8\n-r\n")
+    assert "Type #1 for the option '2', or #2 for '4'." in done.stdout
+    assert heard == {"q": [[["2"], ["8"], ["-r"]]]}
+
+
+def test_a_message_with_an_approval_is_not_said_to_reach_the_agent(rig, heard):
+    rig.send(e.asked("p"))
+    rig.settle()
+    assert "without your message" in rig.run("answer", "p", "once", "--message", "Not prod").stdout
+
+
 def test_the_start_of_an_id_opens_the_dialogue_and_never_answers_unseen(rig, heard):
     rig.send(e.asked("per_abc"), e.asked("per_abd", patterns=["rm -rf build"]))
     rig.settle()

@@ -18,11 +18,11 @@ from interrupt_bridge.cli.options import AGENT_COMMAND, add_flags, connected
 from interrupt_bridge.errors import BridgeError, RedisUnavailable
 from interrupt_bridge.jobs import Backoff, in_thread, run_together, stop, until_signalled
 from interrupt_bridge.runtimes import children
-from interrupt_bridge.runtimes.acp.messages import Message
 from interrupt_bridge.runtimes.acp.proxy import Mirror
 from interrupt_bridge.runtimes.acp.relay import Relay, Side
 from interrupt_bridge.runtimes.connector import RuntimeConnector, WhenTaken
-from interrupt_bridge.settings import ProxySettings
+from interrupt_bridge.runtimes.json_rpc import Message
+from interrupt_bridge.settings import NamedRuntimeSettings
 from interrupt_bridge.store.mailbox import Mailbox
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ LINGER_SECONDS = 2
 
 
 @click.command("acp-proxy", context_settings=AGENT_COMMAND)
-@add_flags(ProxySettings)
+@add_flags(NamedRuntimeSettings)
 @click.argument("command", metavar="-- COMMAND...", nargs=-1)
 def acp_proxy(command: tuple[str, ...], **given: Any) -> None:
     """Run an ACP agent for an editor, and show its prompts in the bridge too.
@@ -86,7 +86,7 @@ async def _bridge(mirror: Mirror, flags: dict[str, Any], done: asyncio.Event) ->
     backoff, warned = Backoff(), False
     while True:
         try:
-            return await _connect(mirror, name, settings.load(ProxySettings, **flags), done)
+            return await _connect(mirror, name, settings.load(NamedRuntimeSettings, **flags), done)
         except BridgeError as error:
             if not warned:
                 log.warning("prompts show in the editor alone", extra={"cause": str(error)})
@@ -97,7 +97,7 @@ async def _bridge(mirror: Mirror, flags: dict[str, Any], done: asyncio.Event) ->
 
 
 async def _connect(
-    mirror: Mirror, default_name: str, given: ProxySettings, done: asyncio.Event
+    mirror: Mirror, default_name: str, given: NamedRuntimeSettings, done: asyncio.Event
 ) -> None:
     stream, name = given.only_stream("a connector"), given.runtime or default_name
     async with connected(given.redis()) as connection:

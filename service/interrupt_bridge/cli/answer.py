@@ -1,6 +1,5 @@
 """`answer`: a person's reply to a prompt."""
 
-import getpass
 import json
 import threading
 from contextlib import suppress
@@ -11,7 +10,7 @@ import click
 
 from interrupt_bridge.cli import dialogue
 from interrupt_bridge.cli.dialogue import Said
-from interrupt_bridge.cli.inspect import say_none_waits, warn_of_doubts
+from interrupt_bridge.cli.doubts import say_none_waits, warn_of_doubts
 from interrupt_bridge.cli.options import client, with_settings
 from interrupt_bridge.cli.output import complain, say
 from interrupt_bridge.client.screens import ScreenClient
@@ -23,6 +22,7 @@ from interrupt_bridge.errors import (
     UnknownRequest,
 )
 from interrupt_bridge.jobs import in_thread
+from interrupt_bridge.runtimes.children import user_name
 from interrupt_bridge.settings import RedisSettings
 from interrupt_contracts.events import Question, Reply
 from interrupt_contracts.updates import StatusUpdate
@@ -89,12 +89,6 @@ async def answer(
             await person.decide_one(update)
 
 
-def user_name() -> str | None:
-    with suppress(KeyError, OSError):
-        return getpass.getuser()
-    return None
-
-
 @dataclass
 class Person:
     """Whoever is at this terminal."""
@@ -152,7 +146,9 @@ class Person:
             with suppress(BridgeError):
                 if await bridge.reply_given(request_id, runtime) == "once":
                     what = "once, since always would also have approved a prompt that is over"
-        if said.message and heard:
+        if said.message and said.reply != "reject":
+            what += ", without your message: an agent reads one only with a rejection"
+        elif said.message and heard:
             what += f", with the message {_quoted(said.message)}"
         elif said.message:
             what += ", without your message: this agent's protocol has no room for one"

@@ -113,9 +113,18 @@ def _labels(question: Question, typed: str) -> list[str] | None:
     known = {label.casefold(): label for label in labels}
     for word in {"yes", "no"} & known.keys():
         known.setdefault(word[0], known[word])
-    known |= {str(number): label for number, label in enumerate(labels, 1)}
+    numbered = {str(number): label for number, label in enumerate(labels, 1)}
+    known |= {label: label for label in labels} | numbered
+    known |= {
+        f"#{number}": label for number, label in numbered.items() if f"#{number}" not in known
+    }
     picks = typed.split(",") if question.multiple and typed.casefold() not in known else [typed]
-    picks = [pick.strip().casefold() for pick in picks]
+    picks = [pick if pick in known else pick.casefold() for pick in map(str.strip, picks)]
+    for pick in picks:
+        if pick in labels and pick != known[pick]:
+            own = labels.index(pick) + 1
+            say(f"Type #{own} for the option {pick!r}, or #{pick} for {known[pick]!r}.")
+            return None
     if typed and all(pick in known for pick in picks):
         return list(dict.fromkeys(known[pick] for pick in picks))
     if typed and question.custom is False:

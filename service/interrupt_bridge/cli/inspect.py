@@ -5,16 +5,15 @@ from typing import Any
 
 import click
 
+from interrupt_bridge.cli.doubts import say_none_waits, warn_of_doubts
 from interrupt_bridge.cli.options import client, connected, json_option, with_settings
 from interrupt_bridge.cli.output import (
-    complain,
     duration,
     print_json,
     print_table,
     print_waiting,
     say,
 )
-from interrupt_bridge.client.screens import ScreenClient
 from interrupt_bridge.settings import RedisSettings
 from interrupt_bridge.store.cursors import Cursors
 from interrupt_bridge.store.mailbox import Mailbox
@@ -41,16 +40,6 @@ async def pending(given: RedisSettings, as_json: bool) -> None:
                 print_waiting(update, offline=not answerable[runtime])
     if not answerable and not as_json:
         say_none_waits(doubted)
-
-
-async def warn_of_doubts(bridge: ScreenClient) -> bool:
-    for doubt in (doubts := await bridge.doubts()):
-        complain(f"warning: {doubt}")
-    return bool(doubts)
-
-
-def say_none_waits(doubted: bool) -> None:
-    say("No prompt is listed, but one may be waiting." if doubted else "Nothing is waiting.")
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""`notify`."""
+"""`notify`: tell phones, chats and webhooks of prompts."""
 
 import click
 

@@ -14,15 +14,15 @@ _NAMED = re.compile(r"([^\s=/:]+)\s*=\s*(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Given:
+class WantedRuntime:
     kind: Literal["opencode", "acp", "claude-code", "codex"]
     name: str
     words: list[str]
     """A URL or a command, if it has one."""
 
 
-def of_up(given: UpSettings) -> list[Given]:
-    found: list[Given] = []
+def wanted_by(given: UpSettings) -> list[WantedRuntime]:
+    found: list[WantedRuntime] = []
 
     def default_name(agent: str) -> str:
         first_is_named = not found and "runtime" in given.model_fields_set
@@ -32,7 +32,7 @@ def of_up(given: UpSettings) -> list[Given]:
         name, url = _split(value)
         # The first keeps the name that it has when it is alone.
         number = "" if given.runtime not in (each.name for each in found) else f"-{len(found) + 1}"
-        found.append(Given("opencode", name or given.runtime + number, [url]))
+        found.append(WantedRuntime("opencode", name or given.runtime + number, [url]))
     for value in given.acp:
         name, line = _split(value)
         try:
@@ -40,11 +40,13 @@ def of_up(given: UpSettings) -> list[Given]:
         except ValueError as error:
             raise SettingError(f"--acp: {error}") from None
         children.check_runnable(command)
-        found.append(Given("acp", name or default_name(children.program_name(command)), command))
+        found.append(
+            WantedRuntime("acp", name or default_name(children.program_name(command)), command)
+        )
     if given.claude_code:
-        found.append(Given("claude-code", default_name("claude-code"), []))
+        found.append(WantedRuntime("claude-code", default_name("claude-code"), []))
     if given.codex:
-        found.append(Given("codex", default_name("codex"), []))
+        found.append(WantedRuntime("codex", default_name("codex"), []))
     names = [each.name for each in found]
     for name in names:
         if names.count(name) > 1 or not re.fullmatch(RUNTIME_NAME, name):

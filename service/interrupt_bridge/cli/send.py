@@ -9,13 +9,14 @@ from secrets import token_hex
 import click
 
 from interrupt_bridge.cli import dialogue
-from interrupt_bridge.cli.answer import Person, user_name
+from interrupt_bridge.cli.answer import Person
 from interrupt_bridge.cli.options import with_settings
 from interrupt_bridge.cli.output import complain, say, stream_text
 from interrupt_bridge.client.tasks import Connected, TaskClient, runtime_for_messages
 from interrupt_bridge.errors import AnswerError, BridgeError, RuntimeOffline, SettingError
 from interrupt_bridge.jobs import run_together, until_signalled
 from interrupt_bridge.lifecycle import prompt_text
+from interrupt_bridge.runtimes.children import user_name
 from interrupt_bridge.settings import RedisSettings
 from interrupt_contracts.commands import Prompt
 from interrupt_contracts.events import MAX_ID_LENGTH

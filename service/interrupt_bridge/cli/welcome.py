@@ -10,7 +10,7 @@ from typing import Any
 
 from interrupt_bridge import Client
 from interrupt_bridge.cli.output import say
-from interrupt_bridge.cli.runtimes import Given
+from interrupt_bridge.cli.runtimes import WantedRuntime
 from interrupt_bridge.cli.watch import timeline
 from interrupt_bridge.errors import LogGap, RedisUnavailable
 from interrupt_bridge.jobs import Backoff
@@ -26,7 +26,11 @@ REPLY = '{"type":"permission.replied","properties":{"requestID":"per_1","reply":
 
 
 def explain(
-    given: UpSettings, redis_address: str, places: dict[str, str], runtimes: list[Given], demo: bool
+    given: UpSettings,
+    redis_address: str,
+    places: dict[str, str],
+    runtimes: list[WantedRuntime],
+    demo: bool,
 ) -> None:
     say(("The bridge is up. Ctrl-C stops it.", "bold"))
     private = given.redis_url is None

@@ -7,7 +7,7 @@ import shutil
 import socket
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -44,9 +44,11 @@ def program_name(command: Sequence[str]) -> str:
     return "agent"
 
 
+def user_name() -> str | None:
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return None
+
+
 def default_name(agent: str) -> str:
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):
-        user = str(os.getuid())
-    return f"{user}-{socket.gethostname().partition('.')[0]}-{agent}"
+    return f"{user_name() or os.getuid()}-{socket.gethostname().partition('.')[0]}-{agent}"

@@ -20,7 +20,7 @@ from interrupt_bridge.runtimes.base import Rereadable, Runtime, RuntimeFailure
 from interrupt_bridge.runtimes.executor import Executor, commands_of
 from interrupt_bridge.runtimes.held import HeldPrompts
 from interrupt_bridge.runtimes.held_reconciler import HeldReconciler
-from interrupt_bridge.runtimes.metrics import ConnectorFamilies
+from interrupt_bridge.runtimes.metrics import ConnectorMetrics
 from interrupt_bridge.runtimes.name_check import Name
 from interrupt_bridge.runtimes.reconciler import Reconciler
 from interrupt_bridge.runtimes.troubles import Troubles
@@ -62,7 +62,7 @@ class RuntimeConnector:
         runtime: Runtime,
         name: str,
         mailbox: Mailbox,
-        metrics: ConnectorFamilies | None = None,
+        metrics: ConnectorMetrics | None = None,
         when_taken: WhenTaken = WhenTaken.STAND_BY,
     ) -> None:
         self.name = self._wanted = name
@@ -75,7 +75,7 @@ class RuntimeConnector:
         self._appender: Appender | None = None
         self._backoff = Backoff()
         self._taken_since: float | None = None
-        self._metrics = metrics or ConnectorFamilies(CollectorRegistry())
+        self._metrics = metrics or ConnectorMetrics(CollectorRegistry())
         if isinstance(runtime, HeldPrompts):
             runtime.count_not_shown = partial(self._count, "not_shown")
 
@@ -157,9 +157,9 @@ class RuntimeConnector:
 
     async def _check_name(self, name: str, declaration: Connector) -> None:
         found = await name_check.check(name, declaration, self._runtime, self._mailbox)
-        if self._when_taken is WhenTaken.EXIT and found is Name.REPLICAS:
-            found = Name.ANOTHER_AGENTS
-        if found is not Name.ANOTHER_AGENTS or self._when_taken is WhenTaken.NEXT_NAME:
+        if self._when_taken is WhenTaken.EXIT and found is Name.HELD_BY_REPLICA:
+            found = Name.HELD_BY_ANOTHER_AGENT
+        if found is not Name.HELD_BY_ANOTHER_AGENT or self._when_taken is WhenTaken.NEXT_NAME:
             self._taken_since = None
         # Its holder may have just died, so wait out one lease.
         elif monotonic() - (since := self._taken_since or monotonic()) > LEASE_SECONDS:
@@ -214,7 +214,10 @@ class RuntimeConnector:
             await appender.release(forget=bool(done))
 
     async def _listen(
-        self, events: AsyncIterator[NewEvent], appender: Appender, reconciler: object
+        self,
+        events: AsyncIterator[NewEvent],
+        appender: Appender,
+        reconciler: Reconciler | HeldReconciler | None,
     ) -> None:
         async for event in events:
             appender.put(event)

@@ -2,6 +2,8 @@
 
 from difflib import unified_diff
 
+from interrupt_bridge.lifecycle.details import MAX_DIFF_BYTES
+
 MAX_MATCHED_LINES = 2000
 """Matching lines is quadratic. A longer change is shown as all out, then all in."""
 CONTEXT = 3
@@ -24,7 +26,16 @@ def unified(path: str, old: str | None, new: str | None) -> str:
         ]
         body += [*(f"-{line}" for line in before), *(f"+{line}" for line in after)]
     names = (path if text is not None else "/dev/null" for text in (old, new))
-    return "--- {}\n+++ {}\n".format(*(name.replace("\n", "\\n") for name in names)) + "".join(body)
+    return header(*names) + "".join(body)
+
+
+def header(old_path: str, new_path: str) -> str:
+    return "--- {}\n+++ {}\n".format(*(path.replace("\n", "\\n") for path in (old_path, new_path)))
+
+
+def is_shown_whole(diff: str) -> bool:
+    """If not, a prompt should keep the call's arguments too, which have more room."""
+    return len(diff.encode(errors="surrogatepass")) <= MAX_DIFF_BYTES
 
 
 def _lines(text: str | None, ragged: bool) -> list[str]:

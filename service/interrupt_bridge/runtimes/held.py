@@ -58,6 +58,15 @@ class Decision:
         return self.approved
 
 
+EXPIRED = Decision(expired=True)
+UNKNOWN = Decision()
+"""The prompt was answered, and nothing tells how."""
+
+
+def title_of(message: str) -> str | None:
+    return message.strip().partition("\n")[0][:200] or None
+
+
 @dataclass(eq=False)
 class HeldTurn:
     session_id: str
@@ -103,6 +112,8 @@ class HeldPrompts(Runtime):
         self.count_not_shown: Callable[[], None] = lambda: None
         self.strays_ended = asyncio.Event()
         """The tasks that an earlier process left open have been failed."""
+        self.in_step_at = 0.0
+        """When the bridge was last seen to have all that waits here, by the event loop's clock."""
         self._events: asyncio.Queue[NewEvent] = asyncio.Queue()
 
     # What the shared connector calls.
@@ -131,7 +142,7 @@ class HeldPrompts(Runtime):
 
     async def dismiss(self, rejection: Answer) -> None:
         if prompt := self.waiting.get(rejection.request_id):
-            self.decide(prompt, Decision(expired=True))
+            self.decide(prompt, EXPIRED)
 
     @property
     def unsent(self) -> int:
@@ -142,6 +153,9 @@ class HeldPrompts(Runtime):
     def emit(self, event: NewEvent) -> None:
         if self.name is not None:
             self._events.put_nowait(event)
+
+    def if_open(self, turn: HeldTurn | None) -> HeldTurn | None:
+        return turn if turn and turn.task_id in self.turns else None
 
     def open_turn(self, turn: HeldTurn) -> None:
         self.turns[turn.task_id] = turn
@@ -158,7 +172,7 @@ class HeldPrompts(Runtime):
         """End the task. Its prompts expire with it."""
         if self.turns.pop(turn.task_id, None):
             for prompt in [each for each in self.waiting.values() if each.turn is turn]:
-                self.decide(prompt, Decision(expired=True))
+                self.decide(prompt, EXPIRED)
             reason = reason or (
                 Reason.CANCELED if state == TaskState.CANCELED else Reason.TURN_ENDED
             )
@@ -178,7 +192,7 @@ class HeldPrompts(Runtime):
         deadline = None if expires_in is None else now + expires_in
         prompt = HeldPrompt(_request_id(ask), turn, ask, deadline, subagent)
         if turn.task_id not in self.turns:
-            prompt.decision.set_result(Decision(expired=True))
+            prompt.decision.set_result(EXPIRED)
             return prompt
         self.waiting[prompt.id] = prompt
         self.expire_in(prompt, UNSEEN_SECONDS)
@@ -186,18 +200,23 @@ class HeldPrompts(Runtime):
         return prompt
 
     def withdraw(self, prompt: HeldPrompt, reason: str = Reason.CANCELED) -> None:
-        if self.decide(prompt, Decision(expired=True)):
+        if self.decide(prompt, EXPIRED):
             self.emit(build.request_expired(prompt.id, reason))
 
     def decided_elsewhere(self, prompt: HeldPrompt, decision: Decision) -> None:
-        """In the agent's own dialog. A permission's reply may be unknown."""
+        """In the agent's own dialog."""
+        if self.decide(prompt, decision):
+            self.publish_resolution(prompt, decision)
+
+    def publish_resolution(self, prompt: HeldPrompt, decision: Decision) -> None:
         if decision.expired:
-            self.withdraw(prompt)
-        elif self.decide(prompt, decision):
-            if isinstance(prompt.ask, Permission):
-                self.emit(build.permission_replied(prompt.id, decision.reply))
-            else:
-                self.emit(build.question_replied(prompt.id, decision.answers))
+            self.emit(build.request_expired(prompt.id, Reason.CANCELED))
+        elif isinstance(prompt.ask, Permission):
+            self.emit(build.permission_replied(prompt.id, decision.reply))
+        elif decision.reply == "reject" or decision.answers is not None:
+            self.emit(build.question_replied(prompt.id, decision.answers))
+        else:
+            self.emit(build.question_replied_unseen(prompt.id))
 
     def not_shown(self, why: str) -> None:
         """A request is left to the agent's own dialog, or declined where there is none."""
@@ -216,6 +235,11 @@ class HeldPrompts(Runtime):
         return True
 
     # What the reconciler calls.
+
+    def end_strays(self, endings: list[NewEvent]) -> None:
+        for event in endings:
+            self.emit(event)
+        self.strays_ended.set()
 
     def expire_in(self, prompt: HeldPrompt, seconds: float) -> None:
         """The deadline is kept here too, so that it holds without a worker or Redis."""

@@ -19,7 +19,7 @@ from interrupt_bridge.jobs import polls
 from interrupt_bridge.lifecycle.records import Request
 from interrupt_bridge.lifecycle.states import Reason, RequestPhase, Resolution
 from interrupt_bridge.runtimes.appender import RENEW_SECONDS, Appender
-from interrupt_bridge.runtimes.held import Decision, HeldPrompt, HeldPrompts
+from interrupt_bridge.runtimes.held import EXPIRED, HeldPrompt, HeldPrompts
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +39,16 @@ class HeldReconciler:
         self._starting = starting
         self.ended = False
         """`end_all` has removed the declaration."""
-        self._covered = -1
+        self._outages_handled: int | None = None
+        """None until the strays have been ended for the first time."""
         self._unseen: Counter[str] = Counter()
         self._timed: set[str] = set()
 
     @property
     def left_nothing_open(self) -> bool:
         """Every task under this name has been ended, an earlier process's too."""
-        return self._covered >= 0 and not self._held.turns and not self._held.unsent
+        handled = self._outages_handled is not None
+        return handled and not self._held.turns and not self._held.unsent
 
     async def run(self) -> None:
         for turn in self._held.turns.values():
@@ -56,17 +58,17 @@ class HeldReconciler:
                 self._held.ask_again(prompt, new_request=True)
         while True:
             with suppress(RedisUnavailable):  # The appender reports it.
-                if self._covered != (outages := self._appender.outages):
+                if self._outages_handled != (outages := self._appender.outages):
                     await self._end_strays()
-                    self._covered = outages
-                    self._held.strays_ended.set()
+                    self._outages_handled = outages
                 if self._held.waiting:
                     await self._compare()
+                    self._held.in_step_at = asyncio.get_running_loop().time()
             await asyncio.sleep(RENEW_SECONDS)
 
     async def end_all(self) -> None:
         """The process is stopping. Without this, its prompts would stay on screen for a while."""
-        if self._held.turns and self._covered >= 0:
+        if self._held.turns and self._outages_handled is not None:
             with suppress(RedisUnavailable, TimeoutError):
                 async with asyncio.timeout(0.5):
                     turns, name = self._held.turns.values(), self._name
@@ -77,12 +79,18 @@ class HeldReconciler:
                     self.ended = True
 
     async def _end_strays(self) -> None:
-        """Fail the open tasks that no turn here stands for: their process is gone."""
+        """End the tasks and prompts that the bridge has open, and this process does not."""
         await self._appender.applied()
+        endings = []
         for task in await self._mailbox.open_tasks(self._name):
             ours = (*self._held.turns, *self._starting)
             if task.id not in ours and task.producer_id not in ours:
-                self._held.emit(build.task_lost(task.root, task.id))
+                endings.append(build.task_lost(task.root, task.id))
+            else:
+                pending = await self._mailbox.waiting(task)
+                over = (name for name in pending if name not in self._held.waiting)
+                endings += [build.request_expired(name, Reason.RUNTIME_LOST) for name in over]
+        self._held.end_strays(endings)
 
     async def _compare(self) -> None:
         prompts = dict(self._held.waiting)
@@ -126,4 +134,4 @@ class HeldReconciler:
         elif (request.resolution, request.detail) == (Resolution.EXPIRED, Reason.RUNTIME_LOST):
             held.ask_again(prompt, new_request=True)
         else:
-            held.decide(prompt, Decision(expired=True))
+            held.decide(prompt, EXPIRED)

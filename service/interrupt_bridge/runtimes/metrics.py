@@ -18,7 +18,7 @@ GAUGES = {
 }
 
 
-class ConnectorFamilies:
+class ConnectorMetrics:
     def __init__(self, registry: CollectorRegistry, *, several: bool = False) -> None:
         """With several connectors in one process, each metric has the label `runtime`."""
         self._first = first = ["runtime"] if several else []

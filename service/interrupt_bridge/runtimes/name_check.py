@@ -13,11 +13,11 @@ from interrupt_contracts.commands import Connector
 
 class Name(Enum):
     OURS = auto()
-    REPLICAS = auto()
+    HELD_BY_REPLICA = auto()
     """A connector of the same agent holds it just now."""
     UNCLEAR = auto()
     """The worker has yet to apply its last holder's events."""
-    ANOTHER_AGENTS = auto()
+    HELD_BY_ANOTHER_AGENT = auto()
 
 
 async def check(name: str, ours: Connector, runtime: Runtime, mailbox: Mailbox) -> Name:
@@ -30,21 +30,21 @@ async def check(name: str, ours: Connector, runtime: Runtime, mailbox: Mailbox) 
         twin = alike and last.identity.place == ours.identity.place
         # One address has one server at a time, so a server that was there before is gone.
         if last.identity.address == ours.identity.address and (twin or (alike and not held)):
-            return Name.REPLICAS if held else Name.OURS
+            return Name.HELD_BY_REPLICA if held else Name.OURS
     else:
         twin = alike and last.directory == ours.directory
     if last.holds_prompts and not held:
         return Name.OURS  # Its prompts died with it.
     if held and not twin:
-        return Name.ANOTHER_AGENTS
+        return Name.HELD_BY_ANOTHER_AGENT
     if not held and not await mailbox.has_applied(f"{last.until + 1}-0"):
         return Name.UNCLEAR
     for task in await mailbox.open_tasks(name):
         if not twin or (
             isinstance(runtime, Rereadable) and await _waits_elsewhere(task, runtime, mailbox)
         ):
-            return Name.ANOTHER_AGENTS
-    return Name.REPLICAS if held else Name.OURS
+            return Name.HELD_BY_ANOTHER_AGENT
+    return Name.HELD_BY_REPLICA if held else Name.OURS
 
 
 async def _waits_elsewhere(task: Task, runtime: Rereadable, mailbox: Mailbox) -> bool:

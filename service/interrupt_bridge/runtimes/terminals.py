@@ -12,31 +12,34 @@ So an answer is judged by what the agent does next:
 """
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from interrupt_bridge import event_builders as build
-from interrupt_bridge.event_builders import Permission
-from interrupt_bridge.lifecycle.states import Reason
 from interrupt_bridge.runtimes.base import Unconfirmed
-from interrupt_bridge.runtimes.held import Decision, HeldPrompt, HeldPrompts, HeldTurn
+from interrupt_bridge.runtimes.held import UNKNOWN, Decision, HeldPrompt, HeldPrompts, HeldTurn
 from interrupt_contracts.commands import Answer
 from interrupt_contracts.events import TerminalState
 
 QUIET_SECONDS = 1.0
 EVIDENCE_SECONDS = 3.0
 """How long an answer that silence cannot confirm waits for the agent's own word."""
-UNKNOWN = Decision()
-"""The prompt was answered, and nothing tells how."""
 
 
 class TerminalPrompts(HeldPrompts):
     def __init__(self, provider: str) -> None:
         super().__init__(provider)
         self._endings: dict[HeldTurn, tuple[TerminalState, str | None]] = {}
+        self._judged: list[HeldTurn] = []
 
-    def ended(self, prompt: HeldPrompt, decision: Decision = UNKNOWN) -> None:
-        """The prompt is over in the terminal."""
-        if self.decide(prompt, decision):
-            self._publish(prompt, decision)
+    @contextmanager
+    def judging(self, prompt: HeldPrompt) -> Iterator[None]:
+        """Keeps the task open while an answer is judged, or its prompt would expire with it."""
+        self._judged.append(prompt.turn)
+        try:
+            yield
+        finally:
+            self._judged.remove(prompt.turn)
+            self._end_if_answered(prompt.turn)
 
     def end_turn_when_answered(
         self, turn: HeldTurn, state: TerminalState, message: str | None = None
@@ -45,7 +48,7 @@ class TerminalPrompts(HeldPrompts):
         self._endings[turn] = state, message
         self._end_if_answered(turn)
 
-    def resume(self, turn: HeldTurn) -> None:
+    def keep_open(self, turn: HeldTurn) -> None:
         """The agent is at work again in a turn that was only waiting for such a prompt."""
         self._endings.pop(turn, None)
 
@@ -66,7 +69,7 @@ class TerminalPrompts(HeldPrompts):
         """Judge an answer that is being written, for `Runtime.answer` to return.
 
         `evidence` gets what the agent did, if that shows: `Decision.of(answer)` if it can only
-        have been this answer. `ended` does nothing for this prompt from now on.
+        have been this answer. `decided_elsewhere` does nothing for this prompt from now on.
         """
         ours = Decision.of(answer)
         self.decide(prompt, ours)
@@ -74,7 +77,7 @@ class TerminalPrompts(HeldPrompts):
         try:
             await asyncio.wait([evidence], timeout=QUIET_SECONDS if presumed else EVIDENCE_SECONDS)
         except asyncio.CancelledError:
-            self._publish(prompt, UNKNOWN)
+            self.publish_resolution(prompt, UNKNOWN)
             raise
         if presumed and not evidence.done():
             return True
@@ -83,21 +86,12 @@ class TerminalPrompts(HeldPrompts):
         alike = ours.approved and shown.approved and shown.answers in (None, ours.answers)
         if shown == ours or (alike and (presumed or ours.reply == "once" or shown.answers)):
             return True
-        self._publish(prompt, shown)
+        self.publish_resolution(prompt, shown)
         if alike or shown == UNKNOWN or (shown.expired and ours.approved):
             raise Unconfirmed("the agent did not show which answer it took")
         return False
 
     def _end_if_answered(self, turn: HeldTurn) -> None:
-        if turn in self._endings and all(each.turn is not turn for each in self.waiting.values()):
+        in_use = [*self._judged, *(each.turn for each in self.waiting.values())]
+        if turn in self._endings and turn not in in_use:
             self.end_turn(turn, *self._endings.pop(turn))
-
-    def _publish(self, prompt: HeldPrompt, decision: Decision) -> None:
-        if decision.expired:
-            self.emit(build.request_expired(prompt.id, Reason.CANCELED))
-        elif isinstance(prompt.ask, Permission):
-            self.emit(build.permission_replied(prompt.id, decision.reply))
-        elif decision.reply == "reject" or decision.answers is not None:
-            self.emit(build.question_replied(prompt.id, decision.answers))
-        else:
-            self.emit(build.question_replied_unseen(prompt.id))

@@ -1,8 +1,8 @@
 """A session's options. Several agents start in a mode in which they never ask."""
 
-from interrupt_bridge.runtimes.acp.messages import Json, member, objects, text
 from interrupt_bridge.runtimes.acp.process import AgentProcess
 from interrupt_bridge.runtimes.base import Rejected, RuntimeFailure
+from interrupt_bridge.runtimes.json_fields import Json, member, objects, text
 from interrupt_contracts.commands import ModelChoice
 
 ASKING = {

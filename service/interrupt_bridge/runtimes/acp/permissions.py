@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from interrupt_bridge.event_builders import Permission, Questions
-from interrupt_bridge.runtimes.acp.messages import Json, member, objects, text
-from interrupt_bridge.runtimes.acp.offer import Offer, Unfit, distinct
 from interrupt_bridge.runtimes.acp.tool_calls import ToolCall
-from interrupt_bridge.runtimes.held import Decision
+from interrupt_bridge.runtimes.held import EXPIRED, Decision
+from interrupt_bridge.runtimes.json_fields import Json, member, objects, text
+from interrupt_bridge.runtimes.offer import Offer, Unfit, distinct
 from interrupt_contracts.events import Option, Question, Reply
 
 CANCELLED: Json = {"outcome": {"outcome": "cancelled"}}
@@ -59,7 +59,7 @@ class PermissionOffer(Offer):
         picked = outcome.get("optionId") if outcome.get("outcome") == "selected" else None
         option = next((each for each in self._options if each["optionId"] == picked), None)
         if option is None:
-            return Decision(expired=True)
+            return EXPIRED
         if text(option, "kind").startswith("reject"):
             return Decision("reject")
         if self._labels:

@@ -9,10 +9,12 @@ from typing import Any
 
 from interrupt_bridge.jobs import stop
 from interrupt_bridge.runtimes.acp import messages
-from interrupt_bridge.runtimes.acp.messages import MAX_LINE_BYTES, Json, Message
+from interrupt_bridge.runtimes.acp.messages import MAX_LINE_BYTES
 from interrupt_bridge.runtimes.acp.sessions import describe_error
 from interrupt_bridge.runtimes.base import Rejected, RuntimeFailure
 from interrupt_bridge.runtimes.children import guarded
+from interrupt_bridge.runtimes.json_fields import Json
+from interrupt_bridge.runtimes.json_rpc import Message, id_key
 
 CALL_SECONDS = 45
 MAX_UNREAD_BYTES = 32 * 1024 * 1024
@@ -85,7 +87,7 @@ class AgentProcess:
         self, method: str, params: Json, on_reply: Callable[[Message | None], None]
     ) -> None:
         """`on_reply` runs in order with the agent's other messages, or with None if it has gone."""
-        self._replies[messages.id_key(number := next(self._ids))] = on_reply
+        self._replies[id_key(number := next(self._ids))] = on_reply
         self.write(messages.line(id=number, method=method, params=params))
 
     async def call(self, method: str, **params: Any) -> Json:

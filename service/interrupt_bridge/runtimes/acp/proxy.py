@@ -5,20 +5,14 @@ from collections.abc import Callable
 
 from interrupt_bridge.jobs import in_thread
 from interrupt_bridge.runtimes.acp import messages
-from interrupt_bridge.runtimes.acp.messages import (
-    FORM,
-    PERMISSION,
-    Json,
-    Message,
-    member,
-    objects,
-    text,
-)
-from interrupt_bridge.runtimes.acp.offer import Unfit
+from interrupt_bridge.runtimes.acp.messages import FORM, PERMISSION
 from interrupt_bridge.runtimes.acp.relay import Side
 from interrupt_bridge.runtimes.acp.sessions import Sessions, Waiting
 from interrupt_bridge.runtimes.base import Declaration
 from interrupt_bridge.runtimes.held import Decision, HeldPrompts
+from interrupt_bridge.runtimes.json_fields import Json, member, objects, text
+from interrupt_bridge.runtimes.json_rpc import Message, id_key
+from interrupt_bridge.runtimes.offer import Unfit
 from interrupt_contracts.commands import Answer
 
 OPENING = ("session/new", "session/load", "session/resume", "session/fork")
@@ -88,8 +82,8 @@ class Mirror(HeldPrompts):
         if call.method == "initialize":
             known = reply.result.get("protocolVersion") == messages.VERSION
             (self.agreed.set if known else self.agreed.clear)()
-            name = text(member(reply.result, "agentInfo"), "name").rpartition("/")[2]
-            self.provider = name.lower()[:100] or self.provider
+            name = text(member(reply.result, "agentInfo"), "name")
+            self.provider = messages.provider_of(name) or self.provider
         elif call.method in OPENING and "error" not in reply.body:
             session_id = text(reply.result, "sessionId") or call.session
             self._sessions.open(session_id, text(call.params, "cwd"))
@@ -103,7 +97,7 @@ class Mirror(HeldPrompts):
         if message.method == "session/update":
             self._sessions.update(message)
         elif message.method == messages.WITHDRAW:
-            self._sessions.withdraw(messages.id_key(message.params.get("requestId")))
+            self._sessions.withdraw(id_key(message.params.get("requestId")))
         elif message.id in self._sessions.waiting:
             self._sessions.withdraw(message.id)
         elif message.id and message.method in (PERMISSION, FORM):

@@ -11,7 +11,9 @@ from contextlib import suppress
 from typing import IO, Literal
 
 from interrupt_bridge.runtimes.acp import messages
-from interrupt_bridge.runtimes.acp.messages import FORM, PERMISSION, Json, Message
+from interrupt_bridge.runtimes.acp.messages import FORM, PERMISSION
+from interrupt_bridge.runtimes.json_fields import Json
+from interrupt_bridge.runtimes.json_rpc import Message, id_key
 
 Side = Literal["editor", "agent"]
 
@@ -75,7 +77,7 @@ class Relay:
 
     def _note_agents(self, message: Message) -> None:
         if message.method == messages.WITHDRAW:
-            self._open.pop(messages.id_key(message.params.get("requestId")), None)
+            self._open.pop(id_key(message.params.get("requestId")), None)
         elif message.method and message.id is not None:
             # If an id is used twice, an approval could be taken for either request.
             repeated = self._open.pop(message.id, None)

@@ -11,9 +11,7 @@ from time import monotonic
 from interrupt_bridge.jobs import Backoff, polls, run_together
 from interrupt_bridge.lifecycle.properties import MAX_DIRECTORY
 from interrupt_bridge.runtimes.acp import content, messages, options
-from interrupt_bridge.runtimes.acp.forms import DECLINED
-from interrupt_bridge.runtimes.acp.messages import FORM, PERMISSION, Json, Message, member, text
-from interrupt_bridge.runtimes.acp.offer import Unfit
+from interrupt_bridge.runtimes.acp.messages import FORM, PERMISSION
 from interrupt_bridge.runtimes.acp.permissions import CANCELLED
 from interrupt_bridge.runtimes.acp.process import AgentProcess
 from interrupt_bridge.runtimes.acp.sessions import Session, Sessions, Waiting
@@ -26,7 +24,11 @@ from interrupt_bridge.runtimes.base import (
     TakesMessages,
 )
 from interrupt_bridge.runtimes.children import program_name
+from interrupt_bridge.runtimes.forms import DECLINED
 from interrupt_bridge.runtimes.held import Decision, HeldPrompts
+from interrupt_bridge.runtimes.json_fields import Json, member, text
+from interrupt_bridge.runtimes.json_rpc import Message, id_key
+from interrupt_bridge.runtimes.offer import Unfit
 from interrupt_contracts.commands import Prompt
 
 log = logging.getLogger(__name__)
@@ -146,7 +148,7 @@ class AcpAgent(HeldPrompts, TakesMessages, Cancels):
                 f"The agent speaks version {spoken!r:.20} of ACP, and not version 1"
             )
         name = text(member(hello, "agentInfo"), "name") or self.provider
-        self.provider = name.rpartition("/")[2].lower()[:100] or self.provider
+        self.provider = messages.provider_of(name) or self.provider
         self._options = options.defaults_for(name) | self._given
         self._capabilities = member(hello, "agentCapabilities")
         self._agent, self._problem = agent, None
@@ -206,7 +208,7 @@ class AcpAgent(HeldPrompts, TakesMessages, Cancels):
             if method == "session/update":
                 self._sessions.update(message)
             elif method == messages.WITHDRAW:
-                self._sessions.withdraw(messages.id_key(message.params.get("requestId")))
+                self._sessions.withdraw(id_key(message.params.get("requestId")))
         elif request_id in self._sessions.waiting:
             # An approval could be taken for either request, so neither gets one.
             self._sessions.withdraw(request_id)

@@ -9,11 +9,10 @@ from interrupt_bridge.lifecycle.properties import MAX_DIRECTORY
 from interrupt_bridge.lifecycle.states import Reason
 from interrupt_bridge.lifecycle.visible_text import digest
 from interrupt_bridge.runtimes.acp import usage
-from interrupt_bridge.runtimes.acp.forms import FormOffer
-from interrupt_bridge.runtimes.acp.messages import FORM, Json, Message, member, text
-from interrupt_bridge.runtimes.acp.offer import Offer, Unfit
+from interrupt_bridge.runtimes.acp.messages import FORM
 from interrupt_bridge.runtimes.acp.permissions import PermissionOffer
 from interrupt_bridge.runtimes.acp.tool_calls import ToolCall
+from interrupt_bridge.runtimes.forms import FormOffer
 from interrupt_bridge.runtimes.held import (
     Decision,
     HeldPrompt,
@@ -21,7 +20,11 @@ from interrupt_bridge.runtimes.held import (
     HeldTurn,
     Subagent,
     new_id,
+    title_of,
 )
+from interrupt_bridge.runtimes.json_fields import Json, member, text
+from interrupt_bridge.runtimes.json_rpc import Message
+from interrupt_bridge.runtimes.offer import Offer, Unfit
 from interrupt_bridge.runtimes.turn_output import TurnOutput
 from interrupt_contracts.events import TerminalState
 
@@ -87,7 +90,7 @@ class Sessions:
     def begin(self, session: Session, message: str, task_id: str | None = None) -> None:
         if task_id and session.turn:
             self.end(session, "completed")
-        session.title = session.title or message.strip().partition("\n")[0][:200] or None
+        session.title = session.title or title_of(message)
         session.prompted, session.canceled, session.rejected = True, False, None
         self._turn(session, task_id)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from interrupt_bridge.event_builders import Permission
 from interrupt_bridge.lifecycle.details import MAX_DIFF_BYTES
 from interrupt_bridge.runtimes import diffs
-from interrupt_bridge.runtimes.acp.messages import Json, member, objects, text
+from interrupt_bridge.runtimes.json_fields import Json, member, objects, text
 from interrupt_contracts.events import FileChange
 
 CONTENT_ARGUMENTS = ("old_string", "new_string", "oldString", "newString", "content", "diff")
@@ -53,7 +53,7 @@ class ToolCall:
             command = title or None  # Gemini gives it nowhere else.
         files, diff = self._changes(arguments)
         # A diff that is shown whole makes these a repeat. So does one too large to show either way.
-        if diff and not MAX_DIFF_BYTES < len(diff) < 16 * MAX_DIFF_BYTES:
+        if diff and (diffs.is_shown_whole(diff) or len(diff) >= 16 * MAX_DIFF_BYTES):
             arguments = {k: v for k, v in arguments.items() if k not in CONTENT_ARGUMENTS}
         for name, value in self._other_content(files).items():
             if value and value not in arguments.values():

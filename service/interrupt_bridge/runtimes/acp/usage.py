@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from interrupt_bridge.runtimes.acp.messages import Json, member
+from interrupt_bridge.runtimes.json_fields import Json, member
 
 
 def tokens(result: Json) -> Json:

@@ -7,12 +7,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from interrupt_bridge.event_builders import Ask, Permission, Questions
-from interrupt_bridge.lifecycle.details import MAX_DIFF_BYTES
 from interrupt_bridge.runtimes import diffs
-from interrupt_bridge.runtimes.acp.forms import FormOffer
-from interrupt_bridge.runtimes.acp.messages import Json, member, objects, text
-from interrupt_bridge.runtimes.acp.offer import Unfit
-from interrupt_bridge.runtimes.held import Decision
+from interrupt_bridge.runtimes.forms import FormOffer
+from interrupt_bridge.runtimes.held import UNKNOWN, Decision
+from interrupt_bridge.runtimes.json_fields import Json, member, objects, text
+from interrupt_bridge.runtimes.offer import Unfit
 from interrupt_contracts.events import FileChange, Option, Question
 
 REJECTED = "The user rejected this, through interrupt-bridge."
@@ -104,7 +103,7 @@ class _Questions(HookAsk):
         if ours and ours.answers is not None and got == self._joined(ours.answers):
             return ours
         answers = [_labels(each, text(got, each.question)) for each in self._questions]
-        return Decision(answers=answers) if got else Decision()
+        return Decision(answers=answers) if got else UNKNOWN
 
     def _joined(self, answers: list[list[str]]) -> dict[str, str]:
         pairs = zip(self._questions, answers, strict=False)
@@ -114,16 +113,16 @@ class _Questions(HookAsk):
 class _Form(HookAsk):
     def __init__(self, event: Json) -> None:
         params = event | {"requestedSchema": event.get("requested_schema")}
-        self._offer = FormOffer(params | {"mode": event.get("mode") or "form"})
-        ask, server = self._offer.ask, {"mcp_server": text(event, "mcp_server_name")}
-        self.ask = replace(ask, input=server | dict(ask.input or {}))
+        params["mode"] = event.get("mode") or "form"
+        self._offer = FormOffer(params, text(event, "mcp_server_name"))
+        self.ask = self._offer.ask
 
     def output(self, decision: Decision) -> Json:
         return self._offer.result(decision)
 
     def ran(self, event: Json, ours: Decision | None) -> Decision:
         # No dialog is shown while the hook waits, so the tool can only have gone on with ours.
-        return Decision() if ours is None else ours
+        return UNKNOWN if ours is None else ours
 
 
 def _narrow_rule(tool: str, arguments: Json) -> dict[str, str] | None:
@@ -153,8 +152,7 @@ def _with_diff(ask: Permission, path: str, arguments: Json) -> Permission:
         except (OSError, ValueError):
             return replace(ask, files=[FileChange(path=path, change="edit")])
     diff = diffs.unified(path, old, text(arguments, shown[1]))
-    # The arguments have more room than a diff, so they stay if that will be cut.
-    rest = _without(arguments, *shown) if len(diff) < MAX_DIFF_BYTES // 4 else arguments
+    rest = _without(arguments, *shown) if diffs.is_shown_whole(diff) else arguments
     change = FileChange(path=path, change="add" if old is None else "edit")
     return replace(ask, diff=diff, files=[change], input=rest)
 

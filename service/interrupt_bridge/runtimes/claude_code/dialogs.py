@@ -3,11 +3,11 @@
 import asyncio
 from time import monotonic, time
 
-from interrupt_bridge.runtimes.acp.messages import text
 from interrupt_bridge.runtimes.claude_code.asks import HookAsk, denial_text
 from interrupt_bridge.runtimes.claude_code.hook_socket import Hook
 from interrupt_bridge.runtimes.claude_code.signs import Status, Transcript
-from interrupt_bridge.runtimes.held import Decision, HeldPrompt
+from interrupt_bridge.runtimes.held import UNKNOWN, Decision, HeldPrompt
+from interrupt_bridge.runtimes.json_fields import text
 
 APPEAR_SECONDS = 5.0
 """A dialog that the status has not shown by then was answered before it could."""
@@ -28,6 +28,7 @@ class Dialog:
         self.evidence: asyncio.Future[Decision] = asyncio.Future()
         self.seen = False
         """The status has shown it."""
+        self.began = asyncio.get_running_loop().time()
         self._hides = hides
         self._transcript = Transcript(hook.event)
         self._since = time()
@@ -65,27 +66,35 @@ class Dialog:
 
     def look(self, status: Status | None) -> None:
         if self.call_id and (told := self._transcript.denial(self.call_id)) is not None:
-            self.denied(told)
+            self._denied(told)
         if self.hidden:
             self._since = time()
         elif status and status.word == "waiting":
-            self.seen = True
+            # A status from just before the dialog may have been taken for its end.
+            self._gone, self.seen = self._gone if self.seen else None, True
         elif status and (
             self.seen or status.since > self._since or time() > self._since + APPEAR_SECONDS
         ):
             self._gone = self._gone or monotonic()
 
-    def denied(self, told: str) -> None:
+    def ended_unreported(self, batch: Hook, told: str) -> None:
+        """A call that ends with no event of its own has not run, unless that event was lost."""
+        self.look(None)
+        if batch.lost_before == self.hook.lost_before:
+            self._denied(told)
+        self.settle(UNKNOWN)
+
+    def _denied(self, told: str) -> None:
         ours = self.ours
         if ours is not None and not ours.approved and told.strip() == denial_text(ours):
-            self.show(ours)
-        self.show(Decision("reject"))
+            self.settle(ours)
+        self.settle(Decision("reject"))
 
-    def show(self, decision: Decision) -> None:
+    def settle(self, decision: Decision) -> None:
         if not self.evidence.done():
             self.evidence.set_result(decision)
 
     def _hook_ended(self, printed: asyncio.Future[bool]) -> None:
         self._hook_lost = monotonic()
         if self.answered and not printed.result():
-            self.show(Decision())  # Our answer may never have been printed.
+            self.settle(UNKNOWN)  # Our answer may never have been printed.

@@ -16,8 +16,8 @@ from contextlib import ExitStack, chdir, closing, contextmanager, suppress
 from pathlib import Path
 
 from interrupt_bridge.errors import SettingError
-from interrupt_bridge.runtimes.acp.messages import Json
 from interrupt_bridge.runtimes.claude_code.hook import SOCKET, VARIABLES
+from interrupt_bridge.runtimes.json_fields import Json
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +41,8 @@ class Hook:
         self.foreground_only = foreground.lower() in ("1", "true", "yes", "on")
         self.printed: asyncio.Future[bool] = asyncio.Future()
         """Done when the hook has ended: whether it printed a decision first."""
+        self.lost_before = 0
+        """How many earlier events never arrived whole. A hook does not wait for a busy reader."""
         self._writer = writer
         self._decided = False
 
@@ -83,14 +85,17 @@ def listening(folder: Path) -> Iterator[socket.socket]:
 
 async def serve(listener: socket.socket, heard: Callable[[Hook], None]) -> None:
     """Call `heard` for each hook, in the order in which they connected."""
-    in_order = asyncio.Lock()
+    in_order, lost = asyncio.Lock(), 0
 
     async def handle(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        nonlocal lost
         with closing(writer):
             try:
                 async with in_order, asyncio.timeout(READ_SECONDS):
-                    heard(hook := await _read(reader, writer))
+                    (hook := await _read(reader, writer)).lost_before = lost
+                    heard(hook)
             except Exception as error:
+                lost += 1
                 log.warning("a hook is ignored", exc_info=error)
                 return
             printed = False

@@ -10,8 +10,8 @@ from hashlib import sha256
 from pathlib import Path
 
 from interrupt_bridge.errors import SettingError
-from interrupt_bridge.runtimes.acp.messages import Json, objects, text
 from interrupt_bridge.runtimes.claude_code import hook
+from interrupt_bridge.runtimes.json_fields import Json, objects, text
 
 MARK = "# interrupt-bridge"
 WAITING = ("PermissionRequest", "Elicitation")

@@ -9,7 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from interrupt_bridge.runtimes.acp.messages import Json, member, objects, text
+from interrupt_bridge.runtimes.file_tail import FileTail
+from interrupt_bridge.runtimes.json_fields import Json, member, objects, text
+from interrupt_bridge.runtimes.json_rpc import Message
 
 LOOK_BACK_BYTES = 64 * 1024
 
@@ -23,13 +25,16 @@ class Status(NamedTuple):
 def status(config: Path, pid: int | None) -> Status | None:
     with suppress(OSError, ValueError, LookupError, TypeError):
         found = json.loads((config / "sessions" / f"{pid}.json").read_bytes())
-        return Status(found["status"], found.get("statusUpdatedAt", 0) / 1000)
+        if found["status"] in ("idle", "busy", "waiting"):
+            return Status(found["status"], found.get("statusUpdatedAt", 0) / 1000)
     return None
 
 
 def is_alive(pid: int | None) -> bool:
+    if pid is None:
+        return True
     try:
-        os.kill(pid or os.getpid(), 0)
+        os.kill(pid, 0)
     except OSError:
         return False
     with suppress(OSError):
@@ -42,23 +47,16 @@ class Transcript:
     """The record of the agent that asks. A denial is written there at once."""
 
     def __init__(self, event: Json) -> None:
-        self._path = text(event, "transcript_path")
+        path = text(event, "transcript_path")
         if agent := text(event, "agent_id"):
-            self._path = f"{self._path.removesuffix('.jsonl')}/subagents/agent-{agent}.jsonl"
-        self._read = 0
-        with suppress(OSError, ValueError):
-            self._read = max(Path(self._path).stat().st_size - LOOK_BACK_BYTES, 0)
+            path = f"{path.removesuffix('.jsonl')}/subagents/agent-{agent}.jsonl"
+        self._tail = FileTail(path, LOOK_BACK_BYTES)
 
     def denial(self, call_id: str) -> str | None:
         """What the model was told, if the lines since the last look deny this call."""
-        with suppress(OSError, ValueError), Path(self._path).open("rb") as file:
-            file.seek(self._read)
-            for line in file:
-                if not line.endswith(b"\n"):
-                    break
-                self._read += len(line)
-                if b'"toolDenialKind"' in line and call_id.encode() in line:
-                    for block in objects(member(json.loads(line), "message"), "content"):
-                        if block.get("tool_use_id") == call_id:
-                            return text(block, "content")
+        for line in self._tail.new_lines():
+            if b'"toolDenialKind"' in line and (record := Message.parse(line)):
+                for block in objects(member(record.body, "message"), "content"):
+                    if block.get("tool_use_id") == call_id:
+                        return text(block, "content")
         return None

@@ -18,8 +18,9 @@ from typing import Any
 from websockets.asyncio.client import ClientConnection, unix_connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
-from interrupt_bridge.runtimes.acp.messages import Json, Message, member, text
 from interrupt_bridge.runtimes.base import NotSent, Rejected, RuntimeFailure
+from interrupt_bridge.runtimes.json_fields import Json, member, text
+from interrupt_bridge.runtimes.json_rpc import Message
 
 SOCKET = "app-server-control/app-server-control.sock"
 CALL_SECONDS = 20.0

@@ -6,11 +6,10 @@ from dataclasses import replace
 
 from interrupt_bridge.event_builders import Ask, Permission, Questions
 from interrupt_bridge.runtimes import diffs
-from interrupt_bridge.runtimes.acp.forms import FormOffer
-from interrupt_bridge.runtimes.acp.messages import Json, member, objects, text
-from interrupt_bridge.runtimes.acp.offer import Unfit
-from interrupt_bridge.runtimes.held import Decision
-from interrupt_bridge.runtimes.terminals import UNKNOWN
+from interrupt_bridge.runtimes.forms import FormOffer
+from interrupt_bridge.runtimes.held import UNKNOWN, Decision
+from interrupt_bridge.runtimes.json_fields import Json, member, objects, text
+from interrupt_bridge.runtimes.offer import Unfit
 from interrupt_contracts.events import FileChange, Option, Question
 
 RAN, DECLINED = Decision("once"), Decision("reject")
@@ -220,9 +219,8 @@ class _McpTool(RequestAsk):
 
 class _Form(RequestAsk):
     def __init__(self, params: Json) -> None:
-        self._offer = FormOffer(params)
-        ask, server = self._offer.ask, {"mcp_server": text(params, "serverName")}
-        self.ask = replace(ask, input=dict(ask.input or {}) | server)
+        self._offer = FormOffer(params, text(params, "serverName"))
+        self.ask = self._offer.ask
 
     def result(self, decision: Decision) -> Json:
         return self._offer.result(decision)
@@ -257,8 +255,7 @@ def _change(given: Json) -> tuple[FileChange, str]:
         case "update":
             to = text(kind, "move_path") or None
             hunks = body.removesuffix(f"\n\nMoved to: {to}") if to else body
-            names = (name.replace("\n", "\\n") for name in (path, to or path))
-            diff = "--- {}\n+++ {}\n".format(*names) + hunks
+            diff = diffs.header(path, to or path) + hunks
             file = FileChange(path=path, change="move" if to else "edit", to=to)
             return file, diff if diff.endswith("\n") else f"{diff}\n"
     raise Unfit("it has an unknown kind of change")

@@ -5,9 +5,9 @@ import re
 from contextlib import suppress
 
 from interrupt_bridge.event_builders import Questions
-from interrupt_bridge.runtimes.acp.messages import Json, objects, text
 from interrupt_bridge.runtimes.codex.dialogs import Dialog, Place
 from interrupt_bridge.runtimes.held import Decision, HeldPrompt
+from interrupt_bridge.runtimes.json_fields import Json, objects, text
 from interrupt_contracts.events import Option, Question
 
 TAG = "send_user_message_question_reply"
@@ -46,8 +46,8 @@ class AsyncQuestion(Dialog):
 
     def answered(self, words: str) -> None:
         if (ours := self.ours) is not None and words == _words(ours):
-            self.show(ours)
-        self.show(Decision(answers=[[words]]))
+            self.settle(ours)
+        self.settle(Decision(answers=[[words]]))
 
     async def waits(self, answer: Decision) -> bool:
         return not self.evidence.done()

@@ -1,12 +1,9 @@
 """A thread and its subagents' threads, as the bridge sees them: a session, with a task a turn."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from interrupt_bridge import event_builders as build
 from interrupt_bridge.event_builders import Ask
-from interrupt_bridge.runtimes.acp.messages import Json, member, objects, text
-from interrupt_bridge.runtimes.held import HeldPrompt, HeldTurn, Subagent, new_id
+from interrupt_bridge.runtimes.held import HeldPrompt, HeldTurn, Subagent, new_id, title_of
+from interrupt_bridge.runtimes.json_fields import Json, member, objects, text
 from interrupt_bridge.runtimes.terminals import TerminalPrompts
 from interrupt_bridge.runtimes.turn_output import TurnOutput
 from interrupt_contracts.events import TerminalState
@@ -27,22 +24,21 @@ class Conversation:
         """For each message of the turn, how many of its characters have been published."""
         self._ending: tuple[TerminalState, str | None] | None = ("completed", None)
         """How the task ends once nothing in it waits. None while the thread is in a turn."""
-        self._answers = 0
 
     def describe(self, thread: Json) -> None:
         title = text(thread, "name") or text(thread, "preview")
-        self._title = title.strip().partition("\n")[0][:200] or self._title
+        self._title = title_of(title) or self._title
         self._directory = text(thread, "cwd") or self._directory
-        if (turn := self._open_turn()) and turn.title != self._title:
+        if (turn := self._held.if_open(self._turn)) and turn.title != self._title:
             turn.title = self._title
             self._held.emit(build.session_updated(self.id, title=self._title))
 
     def begin(self) -> None:
         """A task that is still open for a subagent's prompt becomes this turn's."""
-        if self._ending and (turn := self._open_turn()):
+        if self._ending and (turn := self._held.if_open(self._turn)):
             self._held.end_turn_when_answered(turn, *self._ending)
         self._ending, self._written = None, {}
-        self._held.resume(turn := self._task())
+        self._held.keep_open(turn := self._task())
         self._output = TurnOutput(self.id, lambda event: self._held.emit(turn.own(event)))
 
     def end(self, state: TerminalState, message: str | None = None) -> None:
@@ -57,23 +53,11 @@ class Conversation:
             self.end("canceled")
 
     def ask(self, ask: Ask, subagent: Subagent | None) -> HeldPrompt:
-        if self._ending and not self._open_turn():
+        if self._ending and not self._held.if_open(self._turn):
             self._ending = "completed", None  # Outside a turn, a prompt is a task of its own.
         try:
             return self._held.ask(self._task(), ask, subagent=subagent)
         finally:
-            self._settle()
-
-    @contextmanager
-    def answering(self) -> Iterator[None]:
-        """Keeps the task open while an answer is judged, or its prompt would expire with it."""
-        self._answers += 1
-        if turn := self._open_turn():
-            self._held.resume(turn)
-        try:
-            yield
-        finally:
-            self._answers -= 1
             self._settle()
 
     def show(self, item: Json, *, ended: bool) -> None:
@@ -104,15 +88,12 @@ class Conversation:
             self._written[item_id] += len(more)
             self._output.text("text", more)
 
-    def _open_turn(self) -> HeldTurn | None:
-        return self._turn if self._turn and self._turn.task_id in self._held.turns else None
-
     def _task(self) -> HeldTurn:
-        if not (turn := self._open_turn()):
+        if not (turn := self._held.if_open(self._turn)):
             turn = self._turn = HeldTurn(self.id, new_id("task"), self._title, self._directory)
             self._held.open_turn(turn)
         return turn
 
     def _settle(self) -> None:
-        if self._ending and not self._answers and (turn := self._open_turn()):
+        if self._ending and (turn := self._held.if_open(self._turn)):
             self._held.end_turn_when_answered(turn, *self._ending)

@@ -12,18 +12,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from interrupt_bridge.runtimes.acp.messages import Json, Message, text
 from interrupt_bridge.runtimes.base import NotSent, RuntimeFailure
 from interrupt_bridge.runtimes.codex.app_server import AppServer
 from interrupt_bridge.runtimes.codex.asks import DECLINED, RequestAsk
 from interrupt_bridge.runtimes.codex.rollout import Rollout
-from interrupt_bridge.runtimes.held import Decision, HeldPrompt
-from interrupt_bridge.runtimes.terminals import EVIDENCE_SECONDS, UNKNOWN, TerminalPrompts
+from interrupt_bridge.runtimes.held import EXPIRED, UNKNOWN, Decision, HeldPrompt
+from interrupt_bridge.runtimes.json_fields import Json, text
+from interrupt_bridge.runtimes.json_rpc import Message
+from interrupt_bridge.runtimes.terminals import EVIDENCE_SECONDS, TerminalPrompts
 from interrupt_contracts.events import TerminalState
 
 log = logging.getLogger(__name__)
 
-EXPIRED = Decision(expired=True)
 REACT_SECONDS = 5.0
 """How long the server gets to send a request again, and to say that it has been resolved."""
 DETAIL_SECONDS = 1.2
@@ -68,24 +68,24 @@ class Dialog(ABC):
     async def send(self, answer: Decision) -> bool:
         """True if Codex has reacted as it does to an answer. Raises `Rejected` if it refuses."""
 
-    def show(self, decision: Decision) -> None:
+    def settle(self, decision: Decision) -> None:
         """The first evidence counts."""
         if not self.evidence.done():
             self.evidence.set_result(decision)
             if self.ours is None:
-                self.place.held.ended(self.prompt, decision)
+                self.place.held.decided_elsewhere(self.prompt, decision)
 
     def turn_ended(self, state: TerminalState) -> None:
         # A turn that goes on to its end is no evidence against our answer.
         if self.ours is None or state != "completed":
-            self.show(EXPIRED)
+            self.settle(EXPIRED)
 
     def disconnected(self) -> None:
         if self.ours is not None:
-            self.show(UNKNOWN)
+            self.settle(UNKNOWN)
 
 
-class Request(Dialog):
+class RequestDialog(Dialog):
     def __init__(
         self, place: Place, prompt: HeldPrompt, message: Message, asking: RequestAsk, record: str
     ) -> None:
@@ -107,7 +107,7 @@ class Request(Dialog):
         self._resolved = True
         self._news.set()
         if self.aborting and self.ours is None:
-            self.show(EXPIRED)
+            self.settle(EXPIRED)
         seconds = DETAIL_SECONDS if self.ours is None else EVIDENCE_SECONDS
         self._watch(asyncio.get_running_loop().time() + seconds)
 
@@ -117,26 +117,26 @@ class Request(Dialog):
         shown = self._asking.shown_by_item(item)
         # A decision resolves the request first. An abort can end its item while it still waits.
         if not self._resolved:
-            self.show(UNKNOWN if shown is not None and shown.approved else EXPIRED)
+            self.settle(UNKNOWN if shown is not None and shown.approved else EXPIRED)
         elif shown is not None:
-            self._show_own(shown)
+            self._settle_own(shown)
 
     def turn_ended(self, state: TerminalState) -> None:
         self._look()
         # An abort resolves a request too, before the turn's end or after it.
         if not self._resolved or state == "canceled":
-            self.show(EXPIRED)
+            self.settle(EXPIRED)
         elif self.ours is None or state != "completed":
-            self.show(UNKNOWN)
+            self.settle(UNKNOWN)
 
     def disconnected(self) -> None:
         self._look()
         if self._resolved:
-            self.show(UNKNOWN)
+            self.settle(UNKNOWN)
         super().disconnected()
 
-    def show(self, decision: Decision) -> None:
-        super().show(decision)
+    def settle(self, decision: Decision) -> None:
+        super().settle(decision)
         self._news.set()
 
     async def waits(self, answer: Decision) -> bool:
@@ -186,16 +186,16 @@ class Request(Dialog):
         loop = asyncio.get_running_loop()
         if not self.evidence.done() and loop.time() < until:
             loop.call_later(LOOK_SECONDS, self._watch, until)
-        elif self.ours is None:
-            self.show(UNKNOWN)
+        else:
+            self.settle(UNKNOWN)
 
     def _look(self) -> None:
         if self._rollout and not self.evidence.done():
             output = self._rollout.output(self._asking.call_id or "")
             if output is not None:
-                self._show_own(self._asking.shown_by_output(output, self.ours))
+                self._settle_own(self._asking.shown_by_output(output, self.ours))
 
-    def _show_own(self, shown: Decision) -> None:
+    def _settle_own(self, shown: Decision) -> None:
         """Codex does not record whose rejection it took, so one after ours counts as ours."""
         ours = self.ours
-        self.show(ours if ours is not None and not ours.approved and shown == DECLINED else shown)
+        self.settle(ours if ours is not None and not ours.approved and shown == DECLINED else shown)

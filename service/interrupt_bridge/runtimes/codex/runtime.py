@@ -11,11 +11,11 @@ from interrupt_bridge.jobs import Backoff, polls, run_together
 from interrupt_bridge.lifecycle.states import Reason
 from interrupt_bridge.runtimes.base import Cancels, Rejected, RuntimeFailure
 from interrupt_bridge.runtimes.codex.app_server import AppServer
-from interrupt_bridge.runtimes.codex.dialogs import EXPIRED, Dialog
+from interrupt_bridge.runtimes.codex.dialogs import Dialog
 from interrupt_bridge.runtimes.codex.threads import Threads
 from interrupt_bridge.runtimes.codex.turns import Turns
-from interrupt_bridge.runtimes.held import Decision
-from interrupt_bridge.runtimes.terminals import UNKNOWN, TerminalPrompts
+from interrupt_bridge.runtimes.held import EXPIRED, UNKNOWN, Decision
+from interrupt_bridge.runtimes.terminals import TerminalPrompts
 from interrupt_contracts.commands import Answer
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,6 @@ class Codex(TerminalPrompts, Cancels):
             raise SettingError(f"--codex-home: {self._home} is not a directory")
         self._threads: Threads | None = None
         self._problem: str | None = None
-        self._judging = 0
 
     async def run(self) -> None:
         backoff = Backoff(LONGEST_PAUSE_SECONDS)
@@ -54,7 +53,7 @@ class Codex(TerminalPrompts, Cancels):
         for turns in self._turns():
             for dialog in turns.dialogs.values():
                 if dialog.prompt.id == answer.request_id:
-                    with turns.conversation.answering():
+                    with self.judging(dialog.prompt):
                         return await self._deliver(dialog, answer)
         return False
 
@@ -84,10 +83,10 @@ class Codex(TerminalPrompts, Cancels):
         self._threads = None
         # An answer that has left may have had its effect, so its prompt must not expire.
         async for _ in polls():
-            if not self._judging:
+            if not self._judged:
                 break
         for turn in list(self.turns.values()):
-            self.resume(turn)
+            self.keep_open(turn)
             self.end_turn(turn, "failed", LOST, Reason.RUNTIME_LOST)
 
     async def _deliver(self, dialog: Dialog, answer: Answer) -> bool:
@@ -96,24 +95,19 @@ class Codex(TerminalPrompts, Cancels):
 
         if not (open_here() and await dialog.waits(Decision.of(answer)) and open_here()):
             return False
-        self._judging += 1
-        try:
-            return await self._send(dialog, answer)
-        finally:
-            self._judging -= 1
-
-    async def _send(self, dialog: Dialog, answer: Answer) -> bool:
         prompt, ours = dialog.prompt, Decision.of(answer)
         dialog.ours = ours
         self.decide(prompt, ours)
         try:
             reacted = await dialog.send(ours)
         except Rejected:
-            self._publish(prompt, dialog.evidence.result() if dialog.evidence.done() else EXPIRED)
+            self.publish_resolution(
+                prompt, dialog.evidence.result() if dialog.evidence.done() else EXPIRED
+            )
             return False
         except RuntimeFailure:
             reacted = False
         except asyncio.CancelledError:
-            self._publish(prompt, UNKNOWN)
+            self.publish_resolution(prompt, UNKNOWN)
             raise
         return await self.confirm(prompt, answer, dialog.evidence, seen_waiting=reacted)

@@ -11,11 +11,12 @@ from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from interrupt_bridge.jobs import Backoff
-from interrupt_bridge.runtimes.acp.messages import Json, Message, member, objects, text
 from interrupt_bridge.runtimes.base import RuntimeFailure
 from interrupt_bridge.runtimes.codex.app_server import AppServer
 from interrupt_bridge.runtimes.codex.conversations import Conversation
 from interrupt_bridge.runtimes.codex.turns import Turns
+from interrupt_bridge.runtimes.json_fields import Json, member, objects, text
+from interrupt_bridge.runtimes.json_rpc import Message
 from interrupt_bridge.runtimes.terminals import TerminalPrompts
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,9 @@ class Threads:
         # Other news is also sent of threads that are not loaded.
         loaded = message.method == STATUS or message.id is not None or thread_id in self.followed
         if thread_id and loaded:
-            self._thread(thread_id).inbox.put_nowait(message)
+            (thread := self._thread(thread_id)).messages.put_nowait(message)
+            if message.method == STATUS:
+                thread.said_active = text(member(message.params, "status"), "type") == "active"
 
     async def run(self) -> None:
         await self.server.introduce()
@@ -84,10 +87,16 @@ class Threads:
         return self.followed[thread_id]
 
     async def _follow(self, thread: "Thread") -> None:
-        try:
-            await thread.run()
-        except RuntimeFailure as error:
-            log.warning("cannot read a thread", extra={"session": thread.id, "cause": str(error)})
+        while True:
+            try:
+                await thread.run()
+            except RuntimeFailure as error:
+                about = {"session": thread.id, "cause": str(error)}
+                log.warning("cannot read a thread", extra=about)
+                thread.problem = f"cannot see the prompts of thread {thread.id}: {error}"
+                if thread.said_active:
+                    continue  # It may wait for a person, and would then send nothing more.
+            break
         del self.followed[thread.id]
 
 
@@ -96,10 +105,12 @@ class Thread:
 
     def __init__(self, threads: Threads, thread_id: str) -> None:
         self.id = thread_id
-        self.inbox: asyncio.Queue[Message] = asyncio.Queue()
+        self.messages: asyncio.Queue[Message] = asyncio.Queue()
         self.turns: Turns | None = None
         """None for a thread that cannot be joined, such as the one that makes a title."""
         self.problem: str | None = None
+        self.said_active = False
+        """By its latest status, which may still be among the messages."""
         self._threads = threads
         self._status = ""
         self._joined = False
@@ -110,16 +121,17 @@ class Thread:
     async def run(self) -> None:
         threads = self._threads
         thread = await threads.read(self.id)
+        self.problem = None
         if not thread.get("ephemeral"):
             conversation = await threads.conversation_of(thread)
             self.turns = Turns(threads.held, threads.server, thread, conversation)
         self._set_status(thread)
-        while self._status != "notLoaded" or not self.inbox.empty():
+        while self._status != "notLoaded" or not self.messages.empty():
             if self._behind and self.turns and self._status != "notLoaded":
                 await self._join(self.turns)
             try:
                 async with asyncio.timeout(self._patience()):
-                    message = await self.inbox.get()
+                    message = await self.messages.get()
             except TimeoutError:
                 await self._leave()
             else:

@@ -1,17 +1,16 @@
 """What happens in one thread: its turns' items and requests become output and prompts."""
 
-from pydantic import ValidationError
-
 from interrupt_bridge.errors import SettingError
-from interrupt_bridge.runtimes.acp.messages import Json, Message, id_key, member, objects, text
-from interrupt_bridge.runtimes.acp.offer import Unfit
 from interrupt_bridge.runtimes.base import Rejected
 from interrupt_bridge.runtimes.codex import asks, async_questions
 from interrupt_bridge.runtimes.codex.app_server import AppServer
 from interrupt_bridge.runtimes.codex.async_questions import AsyncQuestion
 from interrupt_bridge.runtimes.codex.conversations import Conversation
-from interrupt_bridge.runtimes.codex.dialogs import EXPIRED, Dialog, Place, Request
-from interrupt_bridge.runtimes.held import Subagent
+from interrupt_bridge.runtimes.codex.dialogs import Dialog, Place, RequestDialog
+from interrupt_bridge.runtimes.held import EXPIRED, Subagent
+from interrupt_bridge.runtimes.json_fields import Json, member, objects, text
+from interrupt_bridge.runtimes.json_rpc import Message, id_key
+from interrupt_bridge.runtimes.offer import Unfit
 from interrupt_bridge.runtimes.terminals import TerminalPrompts
 from interrupt_contracts.events import TerminalState
 
@@ -83,7 +82,7 @@ class Turns:
                 self.conversation.add_text(text(params, "itemId"), text(params, "delta"))
             case "serverRequest/resolved":
                 self._left.discard(name := id_key(params.get("requestId")))
-                if isinstance(request := self.dialogs.get(name), Request):
+                if isinstance(request := self.dialogs.get(name), RequestDialog):
                     request.resolved()
             case "turn/completed":
                 if not self.running:
@@ -111,7 +110,7 @@ class Turns:
         if self.running:
             self._end({"id": self.running, "status": "interrupted"})
         for dialog in self.dialogs.values():
-            dialog.show(EXPIRED)
+            dialog.settle(EXPIRED)
         self.dialogs = {}
 
     def _begin(self, turn: Json) -> None:
@@ -145,7 +144,7 @@ class Turns:
     def _item_ended(self, item: Json) -> None:
         answers = async_questions.answered_in(item)
         for name, dialog in self.dialogs.items():
-            if isinstance(dialog, Request):
+            if isinstance(dialog, RequestDialog):
                 dialog.item_ended(item)
             elif isinstance(dialog, AsyncQuestion) and name in answers:
                 dialog.answered(answers[name])
@@ -153,24 +152,23 @@ class Turns:
         self._ask_async(item, set())
 
     def _requested(self, message: Message, name: str) -> None:
-        if isinstance(known := self.dialogs.get(name), Request):
+        if isinstance(known := self.dialogs.get(name), RequestDialog):
             known.replayed()
         if known or name in self._left or message.method == TOOL_CALL:
             return
         # An item that asks again ends by its last answer, which says nothing of the earlier ones.
         for dialog in self.dialogs.values():
-            if isinstance(dialog, Request) and dialog.item_id == message.params.get("itemId"):
+            if isinstance(dialog, RequestDialog) and dialog.item_id == message.params.get("itemId"):
                 dialog.item_id = None
         try:
             asking = asks.of(message.method, message.params, self._items)
             prompt = self.conversation.ask(asking.ask, self._subagent)
-        except (Unfit, SettingError, ValidationError) as error:
+        except (Unfit, SettingError) as error:
             self._left.add(name)
-            malformed = isinstance(error, ValidationError)
-            self._held.not_shown("it is malformed" if malformed else str(error))
+            self._held.not_shown(str(error))
         else:
             place = self._place(text(message.params, "turnId"))
-            self.dialogs[name] = Request(place, prompt, message, asking, self._record)
+            self.dialogs[name] = RequestDialog(place, prompt, message, asking, self._record)
 
     def _ask_async(self, item: Json, answered: set[str]) -> None:
         for name, ask in async_questions.asked_in(item).items():

@@ -3,15 +3,14 @@
 import asyncio
 import re
 from contextlib import suppress
-from typing import Any
 
 from interrupt_bridge.jobs import polls
-from interrupt_bridge.lifecycle.details import MAX_DIFF_BYTES
 from interrupt_bridge.lifecycle.event import MAX_ENTRY_BYTES
+from interrupt_bridge.runtimes import diffs
 from interrupt_bridge.runtimes.base import RuntimeFailure
+from interrupt_bridge.runtimes.json_fields import Json
 from interrupt_bridge.runtimes.opencode.api import Api
 
-Json = dict[str, Any]
 Call = tuple[str, Json]
 """A tool's name, and its arguments."""
 
@@ -48,7 +47,7 @@ async def completed(api: Api, ask: Json, directory: str | None) -> Json:
     if tool in EDITORS and (diff := metadata.get("diff")):
         # These repeat what `files` and the diff say.
         metadata = {k: v for k, v in metadata.items() if k not in ("files", "filepath")}
-        if len(diff.encode(errors="replace")) <= MAX_DIFF_BYTES:
+        if diffs.is_shown_whole(diff):
             arguments = {name: value for name, value in arguments.items() if name not in CONTENT}
     if len(ascii(arguments)) > MAX_ENTRY_BYTES // 4:
         return ask | added | {"inputUnknown": True}  # With them, the ask might be a dead letter.

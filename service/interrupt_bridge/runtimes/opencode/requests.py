@@ -1,15 +1,13 @@
 """Which requests wait in OpenCode, and which of them belong to a turn that is over."""
 
 from dataclasses import replace
-from typing import Any
 
 from interrupt_bridge.event_builders import event
 from interrupt_bridge.runtimes.base import Listed, Rejected, Standing
+from interrupt_bridge.runtimes.json_fields import Json
 from interrupt_bridge.runtimes.opencode.api import Api
 from interrupt_contracts.commands import Answer
 from interrupt_contracts.events import InterruptType
-
-Json = dict[str, Any]
 
 ID_CLOCK = 2**48
 """An id is a prefix, then twelve hex digits of a clock that wraps here, then random letters."""

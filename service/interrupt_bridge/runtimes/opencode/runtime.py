@@ -24,7 +24,7 @@ from interrupt_bridge.runtimes.base import (
     Standing,
     TakesMessages,
 )
-from interrupt_bridge.runtimes.opencode import prompts, requests, slimming, turns, unusable
+from interrupt_bridge.runtimes.opencode import content, requests, slimming, turns, unusable
 from interrupt_bridge.runtimes.opencode.api import Api
 from interrupt_bridge.runtimes.opencode.asks import completed
 from interrupt_bridge.runtimes.opencode.late_errors import Heard, LateErrors
@@ -70,7 +70,7 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
             subagent_policy=await self._policy.describe() if self._policy else SubagentPolicy(),
             identity=Identity(place=_short(place), address=_short(self._api.address)),
             prompt_fields=("model", "same_session"),
-            media_types=prompts.MEDIA_TYPES,
+            media_types=content.MEDIA_TYPES,
         )
 
     @asynccontextmanager
@@ -226,7 +226,7 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
 
     async def send(self, session_id: str, message: Prompt) -> None:
         self._aborting.discard(session_id)
-        body = prompts.body_of(message)
+        body = content.body_of(message)
         session = await self._api.get("session", session_id) or {}
         # Left out, the agent would be the default one, which may be allowed more.
         if agent := session.get("agent"):

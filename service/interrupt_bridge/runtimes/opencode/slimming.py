@@ -8,9 +8,8 @@ from msgspec import Struct
 from interrupt_bridge.lifecycle import properties, usage
 from interrupt_bridge.lifecycle.artifacts import KINDS, MAX_TOOL_FIELD
 from interrupt_bridge.lifecycle.visible_text import shorten
+from interrupt_bridge.runtimes.json_fields import Json
 from interrupt_contracts.events import PROPERTIES
-
-Json = dict[str, Any]
 
 MAX_REMEMBERED = 10_000
 

@@ -10,6 +10,7 @@ from interrupt_bridge.runtimes.opencode import slimming
 
 LOST = "OpenCode stopped before the turn was over"
 DELETED = LatestTurn(2**62, [], "canceled", "canceled", seen_to_end=False)
+"""It began later than any task, so that it is never taken for the turn before."""
 
 
 def begins_turn(message: dict[str, Any]) -> bool:

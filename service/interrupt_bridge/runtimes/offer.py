@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from interrupt_bridge.event_builders import Ask
-from interrupt_bridge.runtimes.acp.messages import Json
 from interrupt_bridge.runtimes.held import Decision
+from interrupt_bridge.runtimes.json_fields import Json
 
 
 class Unfit(Exception):

@@ -1,12 +1,12 @@
-"""`elicitation/create`: a form of choices and text, as questions."""
+"""MCP's and ACP's `elicitation/create`: a form of choices and text, as questions."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from interrupt_bridge.event_builders import Permission, Questions
-from interrupt_bridge.runtimes.acp.messages import Json, member, objects, text
-from interrupt_bridge.runtimes.acp.offer import Offer, Unfit, distinct
-from interrupt_bridge.runtimes.held import Decision
+from interrupt_bridge.runtimes.held import EXPIRED, Decision
+from interrupt_bridge.runtimes.json_fields import Json, member, objects, text
+from interrupt_bridge.runtimes.offer import Offer, Unfit, distinct
 from interrupt_contracts.events import Option, Question
 
 DECLINED: Json = {"action": "decline"}
@@ -47,7 +47,7 @@ class _Field:
 
 
 class FormOffer(Offer):
-    def __init__(self, params: Json) -> None:
+    def __init__(self, params: Json, mcp_server: str | None = None) -> None:
         schema, message = member(params, "requestedSchema"), text(params, "message")
         if params.get("mode", "form") != "form" or not schema:
             raise Unfit("it is not a form")
@@ -70,16 +70,17 @@ class FormOffer(Offer):
             _field(k, member(fields, k), notes.get(k), k in required, alone) for k in keys
         ]
         questions = [each.question for each in self._fields]
+        server = {} if mcp_server is None else {"mcp_server": mcp_server}
         if not questions:
             # A form with nothing to fill in asks for leave, and free text must not give that.
-            about = member(params, "_meta") or None
+            about = member(params, "_meta") | server or None
             self.ask = Permission(
                 "confirm", patterns=[message], input=about, replies=["once", "reject"]
             )
         elif message and message != questions[0].question:
-            self.ask = Questions(questions, {"message": message})
+            self.ask = Questions(questions, {"message": message} | server)
         else:
-            self.ask = Questions(questions)
+            self.ask = Questions(questions, server or None)
 
     def result(self, decision: Decision) -> Json:
         if not decision.approved:
@@ -91,9 +92,7 @@ class FormOffer(Offer):
 
     def decision(self, result: Json) -> Decision:
         if result.get("action") != "accept":
-            return (
-                Decision("reject") if result.get("action") == "decline" else Decision(expired=True)
-            )
+            return Decision("reject") if result.get("action") == "decline" else EXPIRED
         content = member(result, "content")
         answers = [each.labels(content) for each in self._fields]
         return Decision(answers=answers) if answers else Decision("once")
