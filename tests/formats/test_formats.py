@@ -6,18 +6,26 @@ from pathlib import Path
 import pytest
 
 from interrupt_bridge.store.keys import FORMAT
-from tests.formats.record import CROWD, FINISHED, STREAM, TEN_YEARS, TEXT
+from tests.formats.record import ADA, CROWD, FINISHED, STREAM, TEAM, TEN_YEARS, TEXT
+from tests.gateway.test_tokens import call
 from tests.support import events as e
 from tests.support.a2a import rpc, send, start_gateway
 from tests.support.model import check_promise
 from tests.support.rig import Rig
 from tests.support.waiting import until
 
+FIRST = Path(__file__).with_name("1.jsonl")
+SAVED = sorted(FIRST.parent.glob("*.jsonl"))
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+
+def test_this_format_has_a_saved_store():
+    assert any(path.stem.partition("-")[0] == str(FORMAT) for path in SAVED)
+
+
+@pytest.fixture(params=SAVED, ids=lambda path: path.stem)
 def stored(request, start_redis):
     with Rig(start_redis().url, stream=STREAM) as rig:
-        for line in Path(__file__).with_name(f"{request.param}.jsonl").read_text().splitlines():
+        for line in request.param.read_text().splitlines():
             rig.redis.execute_command(*(word.encode("latin-1") for word in json.loads(line)))
         yield rig
 
@@ -44,7 +52,7 @@ async def test_prompts_wait_on_and_are_resolved_once(stored):
     assert (sum("expired" in brief for brief in added), added[-1]) == (len(CROWD), "canceled")
     check_promise(stored.log())
     recorded = {record["request_id"]: record for record in stored.history()}
-    assert recorded.keys() == {"q", "early", *CROWD}
+    assert recorded.keys() - {"closed"} == {"q", "early", *CROWD}
     assert recorded["q"]["details"]["questions"]
 
 
@@ -57,6 +65,27 @@ def test_tasks_messages_and_dead_letters_can_be_read(stored):
     assert artifact["parts"][0]["text"] == TEXT
     assert send(gateway, messageId="m1", contextId="c1")["task"]["id"] == tasks["c1"]
     assert "invalid JSON" in stored.run("dead-letters", "list").stdout
+
+
+@pytest.mark.parametrize("stored", sorted({*SAVED} - {FIRST}), indirect=True, ids=lambda p: p.stem)
+def test_tokens_the_history_cursors_pushes_and_usage_go_on(stored):
+    with Rig(stored.url, stream=TEAM) as rig:
+        assert json.loads(rig.run("status", "--json").stdout)["targets"]
+        rig.worker(*TEN_YEARS)
+        gateway = start_gateway(rig, "--push-allow", "https://hooks.example.com")
+        ada = {"Authorization": f"Bearer {ADA}"}
+        (task,) = call(gateway, ada, "ListTasks", {"historyLength": 1}).json()["result"]["tasks"]
+        assert task["history"][0]["parts"][1]["filename"] == "notes.txt"
+        pushes = rpc(gateway, "ListTaskPushNotificationConfigs", {"taskId": task["id"]})
+        assert [push["id"] for push in pushes["configs"]] == ["hook"]
+        rig.send(e.step("s1", input=7), e.step("s2", input=2), e.replied("whole"), e.idle())
+        rig.settle()
+        assert rig.log()[-1]["statusUpdate"]["metadata"]["shared"]["usage"]["input_tokens"] == 9
+        refused, whole = rig.history()
+        said = [refused[name] for name in ("reply", "message", "answered_by", "verified")]
+        assert said == ["reject", "Use staging", "ada", True]
+        assert whole["details"]["input"] == {"query": "DROP TABLE t"}
+        check_promise(rig.log())
 
 
 def test_all_of_it_is_forgotten_in_time(stored):
