@@ -5,8 +5,7 @@ prints nothing, and the terminal asks as usual. `hook_socket.py` describes what 
 """
 
 import _socket
-import os
-import select
+import posix  # What `os` wraps, without the milliseconds that importing it takes.
 import sys
 
 SOCKET = "hooks.sock"
@@ -18,13 +17,13 @@ VARIABLES = ("CLAUDE_PID", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_DISABLE_BACKGROUND_
 
 def main(folder: str, wait: str = "") -> None:
     event = sys.stdin.buffer.read()
-    if os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") == "0":
+    if posix.environ.get(b"CLAUDE_CODE_SESSION_ATTENDED") == b"0":
         return  # Under `-p` there is no dialog, and waiting would stall a script.
-    os.chdir(folder)  # A socket's path may only be about 100 bytes long.
+    posix.chdir(folder)  # A socket's path may only be about 100 bytes long.
     connector = _socket.socket(_socket.AF_UNIX)
     connector.settimeout(SILENCE_SECONDS if wait else SEND_SECONDS)
     connector.connect(SOCKET)
-    values = [os.environb.get(name.encode(), b"") for name in VARIABLES]
+    values = [posix.environ.get(name.encode(), b"") for name in VARIABLES]
     connector.sendall(b"\0".join([b"%d" % len(event), *values, event]))
     if wait and (decision := _decision(connector)):
         sys.stdout.buffer.write(decision)
@@ -33,6 +32,8 @@ def main(folder: str, wait: str = "") -> None:
 
 
 def _decision(connector: _socket.socket) -> bytes | None:
+    import select
+
     reply = b""
     while not reply.endswith(b"\0"):
         # Standard output closes when Claude Code is killed, and nothing else ends this process.
