@@ -9,6 +9,7 @@ import pytest
 from interrupt_bridge import Agent
 from tests.conformance.own_agent import OwnAgent
 from tests.conformance.subject import SHORT_LEASE, SOON_LOST
+from tests.support import events as e
 from tests.support.rig import Rig
 from tests.support.waiting import eventually, until
 
@@ -123,3 +124,17 @@ async def test_without_redis_the_workers_deadline_holds_and_leaving_does_not_han
         await eventually(lambda: any(prompt.timer.when() < soon for prompt in waiting.values()))
         server.process.send_signal(signal.SIGSTOP)
         assert (await asking).expired
+
+
+async def test_after_a_gap_a_prompt_that_the_process_no_longer_holds_is_taken_down(rig):
+    rig.worker()
+    async with Agent("bot", rig.url, rig.stream) as agent, agent.turn() as turn:
+        asking = asyncio.create_task(turn.permission("deploy"))
+        await eventually(lambda: len(rig.briefs()) == 2)
+        # As if its resolution had been dropped while the lease was lost.
+        rig.send(e.asked("stale", rig.log()[0]["statusUpdate"]["contextId"]), runtime="bot")
+        await eventually(lambda: len(rig.briefs()) == 3)
+        rig.redis.hdel(rig.key("connectors"), "bot")
+        await eventually(lambda: "working resolved stale expired runtime_lost" in rig.briefs())
+        assert not asking.done()
+    assert (await asking).expired

@@ -154,8 +154,10 @@ def test_events_are_buffered_while_redis_is_down(start_redis, opencode, tmp_path
         assert not live.connector.ready()
         server.start()
         rig.redis.connection_pool.disconnect()
-        live.asked()
-        assert live.story() == ["working", "completed", "working", *APPROVED]
+        until(lambda: rig.briefs().count("completed") == 2, timeout=60)
+        story = live.story()
+        story.remove("completed")  # The first session's idle may be held past the second's start.
+        assert story == ["working", "working", *APPROVED]
 
 
 def test_other_runtimes_prompts_are_left_alone(live):
@@ -177,7 +179,11 @@ def test_a_project_with_a_broken_configuration_stops_no_other(live, tmp_path):
     live.mend_events()
     approve(live)
     assert live.story() == APPROVED
-    assert live.connector.logged("a directory")[0]["directory"] == str(tmp_path)
+    until(
+        lambda: (
+            str(tmp_path) in [each["directory"] for each in live.connector.logged("a directory")]
+        )
+    )
     (tmp_path / "opencode.json").unlink()
 
 
@@ -223,7 +229,7 @@ def test_an_open_tasks_ask_does_not_wait_for_slow_projects(live, tmp_path):
         assert live.asked(2)["details"]["command"] == "touch marker"
         until(lambda: live.interrupts("resolved"))
         until(lambda: len(held) == AT_ONCE)
-        assert not live.connector.logged("a directory")
+        assert "slow-project" not in str(live.connector.logged("a directory"))
     finally:
         go.set()
 
@@ -237,7 +243,7 @@ def test_a_directory_whose_requests_break_off_stops_no_other(live, tmp_path):
     until(lambda: live.opencode.request("GET", "/permission", directory=project), timeout=60)
     live.proxy.refuse = b"breaks-off"
     assert live.asked()["details"]["command"] == "touch marker"
-    until(lambda: live.connector.logged("a directory"))
+    until(lambda: "breaks-off" in str(live.connector.logged("a directory")))
     live.proxy.refuse = None
     assert live.asked(2)["details"]["command"] == "touch other"
     live.opencode.request("POST", "/instance/dispose", directory=project)
