@@ -248,10 +248,16 @@ def test_what_cannot_be_shown_whole_or_is_secret_is_left_to_the_terminal(rig, co
     assert codex.replies == []
 
 
-def test_a_thread_that_cannot_be_joined_is_reported_and_tried_again(rig, codex, connector):
-    codex.refuses.add("thread/resume")
+@pytest.mark.parametrize(
+    ("call", "warning"),
+    [("resume", "cannot join"), pytest.param("read", "cannot read", marks=pytest.mark.live)],
+)
+def test_a_thread_that_cannot_be_followed_is_reported_and_tried_again(
+    rig, codex, connector, call, warning
+):
+    codex.refuses.add(f"thread/{call}")
     codex.load("command-accept").play(lambda message: message["method"] == "turn/started")
-    until(lambda: connector.logged("cannot join a thread"))
+    until(lambda: connector.logged(f"{warning} a thread"), timeout=90)
     assert connector.metric("bridge_connector_problems") == 1
     codex.refuses.clear()
     codex.play()
