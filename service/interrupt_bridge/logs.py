@@ -1,5 +1,6 @@
 """JSON log lines. They hold ids, counts and causes, and never what a prompt says."""
 
+import asyncio
 import json
 import logging
 import sys
@@ -36,9 +37,15 @@ def warning_line(message: str) -> str:
     return JsonFormatter().format(record)
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """Uvicorn logs each request that a stop cuts short as a crash."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
+
+
 def configure(level: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(JsonFormatter())
     # Libraries log URLs and payloads at their lower levels.
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
     logging.getLogger("interrupt_bridge").setLevel(level.upper())
+    logging.getLogger("uvicorn.error").addFilter(_is_news)

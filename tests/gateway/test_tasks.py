@@ -22,6 +22,16 @@ async def test_a_task_begun_elsewhere_shows_all_its_prompts_and_can_be_followed(
     assert rpc(gateway, "GetTask", {"id": "unknown"})["code"] == -32001
 
 
+async def test_a_stop_with_a_stream_open_logs_no_error(rig, gateway):
+    rig.send(e.asked("p"), task_id="t")
+    rig.settle()
+    async with connect(gateway) as client:
+        await (stream := subscribe(client, "t")).next()
+        assert gateway.stop() == 0
+    assert stream.task["id"] == "t"
+    assert '"level": "error"' not in gateway.stderr
+
+
 async def test_streams_that_join_at_any_moment_have_no_gap_or_repeat(rig, gateway):
     rig.send(e.busy(), e.part("text", "text", "m", text=""), task_id="t")
     rig.settle()
