@@ -6,10 +6,13 @@ import random
 import signal
 import socket
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from secrets import token_hex
 from typing import Any, TypeVar
+
+from interrupt_bridge.errors import RedisUnavailable
 
 Result = TypeVar("Result")
 
@@ -28,6 +31,15 @@ class Backoff:
     async def wait(self) -> None:
         await asyncio.sleep(self._seconds * random.uniform(0.5, 1))
         self._seconds = min(2 * self._seconds, self._longest)
+
+
+async def until_redis_answers(call: Callable[[], Awaitable[Result]]) -> Result:
+    """`call` must be safe to repeat: a try whose reply was lost may have taken effect."""
+    backoff = Backoff()
+    while True:
+        with suppress(RedisUnavailable):
+            return await call()
+        await backoff.wait()
 
 
 async def polls(longest: float = 0.25) -> AsyncIterator[None]:

@@ -25,7 +25,6 @@ from interrupt_bridge.runtimes.acp.runtime import AcpAgent
 from interrupt_bridge.runtimes.base import Runtime
 from interrupt_bridge.runtimes.claude_code import hook_socket
 from interrupt_bridge.runtimes.claude_code.runtime import ClaudeCode
-from interrupt_bridge.runtimes.codex.runtime import Codex
 from interrupt_bridge.runtimes.connector import RuntimeConnector, WhenTaken
 from interrupt_bridge.runtimes.metrics import ConnectorMetrics
 from interrupt_bridge.runtimes.opencode.api import Api
@@ -138,6 +137,9 @@ class Process:
         self.add_connector(agent, name, mailbox, WhenTaken.EXIT)
 
     def add_codex(self, mailbox: Mailbox, name: str, given: CodexOptions) -> None:
+        # Here, so that the other commands do not load websockets.
+        from interrupt_bridge.runtimes.codex.runtime import Codex
+
         self.jobs.append((agent := Codex(given.codex_home)).run)
         self.add_connector(agent, name, mailbox, WhenTaken.EXIT)
 

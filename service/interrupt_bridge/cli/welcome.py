@@ -12,8 +12,8 @@ from interrupt_bridge import Client
 from interrupt_bridge.cli.output import say
 from interrupt_bridge.cli.runtimes import WantedRuntime
 from interrupt_bridge.cli.watch import timeline
-from interrupt_bridge.errors import LogGap, RedisUnavailable
-from interrupt_bridge.jobs import Backoff
+from interrupt_bridge.errors import LogGap
+from interrupt_bridge.jobs import until_redis_answers
 from interrupt_bridge.local_redis import URL_FILE
 from interrupt_bridge.settings import RedisSettings, UpSettings
 from interrupt_bridge.store.connection import Connection
@@ -76,16 +76,7 @@ async def show(bridge: Client, after: dict[str, str]) -> None:
             await timeline(bridge, after)
         except LogGap as gap:
             say((f"Some updates are not shown: {gap}", "red"))
-            after = await _offsets(bridge)
-
-
-async def _offsets(bridge: Client) -> dict[str, str]:
-    backoff = Backoff()
-    while True:
-        try:
-            return await bridge.offsets()
-        except RedisUnavailable:
-            await backoff.wait()
+            after = await until_redis_answers(bridge.offsets)
 
 
 def _program() -> str:

@@ -254,11 +254,8 @@ async def _conversation(mailbox: Mailbox, sees: Sees, context_id: str) -> Conver
             open = await snapshots.read(mailbox, session.task, output=False)
             return Conversation(latest, open, None, None)
         # Of several runtimes that know the context, that of its last message goes first.
-        if (
-            session
-            and not session.parent
-            and not (sent_to and last and last.task.runtime == sent_to)
-        ):
+        chosen = last and last.task.runtime == sent_to
+        if session and not session.parent and not chosen:
             resting, sent_to = session, runtime if bound else None
     return Conversation(latest, None, None, resting, sent_to)
 

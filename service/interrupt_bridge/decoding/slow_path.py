@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from interrupt_bridge.decoding.envelope import Envelope, unwrap
 from interrupt_bridge.decoding.structs import to_struct
 from interrupt_bridge.lifecycle.details import MAX_DIFF_BYTES
-from interrupt_bridge.lifecycle.event import MAX_ENTRY_BYTES, Unusable
+from interrupt_bridge.lifecycle.event import MAX_ENTRY_BYTES, Unusable, may_be_a_prompt
 from interrupt_bridge.lifecycle.properties import MAX_DIRECTORY, PermissionAsked, Properties
 from interrupt_bridge.validation import first_problem
 from interrupt_contracts import events
@@ -54,8 +54,7 @@ def _properties(envelope: Envelope) -> Properties | None:
         raise Unusable("type: missing, or not a string")
     validate = _VALIDATORS.get(kind)
     if validate is None:
-        if kind.startswith(("permission.", "question.")) or kind.endswith(".asked"):
-            # A person may be waiting behind it, so it must not be skipped in silence.
+        if may_be_a_prompt(kind):
             raise Unusable(f"type: unknown interrupt event {kind[:100]!r}")
         return None
     body = envelope.body()

@@ -96,12 +96,17 @@ def _unsent(part_id: str, known: Part, text: str, done: bool) -> Piece | None:
     return None
 
 
+def cut_tool_field(value: Any) -> Any:
+    """A tool's field, as far as it is published."""
+    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    return value if len(text) <= MAX_TOOL_FIELD else shorten(text, MAX_TOOL_FIELD)
+
+
 def _tool_call(part: properties.Part, tool: properties.ToolState) -> str:
     call: dict[str, Any] = {"callId": part.call_id, "tool": part.tool, "status": tool.status}
     for name in ("title", "input", "output", "error"):
         if value := getattr(tool, name):
-            text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
-            call[name] = value if len(text) <= MAX_TOOL_FIELD else shorten(text, MAX_TOOL_FIELD)
+            call[name] = cut_tool_field(value)
     return msgspec.json.encode(call).decode()
 
 

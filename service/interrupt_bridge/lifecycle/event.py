@@ -62,3 +62,8 @@ Verdict = str | None
 
 class Unusable(Exception):
     """The event becomes a dead letter. The message is the reason, and quotes no prompt."""
+
+
+def may_be_a_prompt(kind: str) -> bool:
+    """A person may be waiting behind an event of this type, so it is never skipped in silence."""
+    return kind.startswith(("permission.", "question.")) or kind.endswith(".asked")

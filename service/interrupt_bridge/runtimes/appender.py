@@ -109,7 +109,7 @@ class Appender:
                 continue
             self.outages += self.problem is not None
             self.problem = None
-            if not self._ahead and not self._ready():
+            if not self._ahead and (not self._queue or self._held_back(self._queue[0])):
                 return
 
     async def finish(self) -> None:
@@ -141,13 +141,15 @@ class Appender:
             async with asyncio.timeout(0.5):
                 await (self.lease.forget() if forget else self.lease.release())
 
+    def _held_back(self, event: NewEvent) -> bool:
+        return bool(self._deliveries and (event.closes or event.resolves))
+
     def _ready(self) -> list[NewEvent]:
         ready: list[NewEvent] = []
         size = 0
         for event in islice(self._queue, BATCH):
             size += len(event.json.encode(errors="replace"))
-            held_back = self._deliveries and (event.closes or event.resolves)
-            if held_back or (ready and size > BATCH_BYTES):
+            if self._held_back(event) or (ready and size > BATCH_BYTES):
                 break
             ready.append(event)
         return ready

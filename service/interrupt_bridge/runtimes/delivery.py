@@ -6,7 +6,7 @@ from secrets import token_hex
 
 from interrupt_bridge import event_builders as build
 from interrupt_bridge.errors import RedisUnavailable
-from interrupt_bridge.jobs import Backoff
+from interrupt_bridge.jobs import until_redis_answers
 from interrupt_bridge.lifecycle.records import request_key
 from interrupt_bridge.runtimes.answer_check import deliverable
 from interrupt_bridge.runtimes.appender import Appender
@@ -82,7 +82,7 @@ class Delivery:
                     self._appender.troubles.note("deliver", str(error))
                 return "unconfirmed"
             try:
-                await self._mark_in_the_end("taken" if taken else "refused")
+                await until_redis_answers(lambda: self._mark("taken" if taken else "refused"))
             finally:
                 if taken:
                     put_first(build.answered(answer))
@@ -90,11 +90,3 @@ class Delivery:
 
     async def _mark(self, news: leases.Delivery) -> str:
         return await self._appender.lease.mark(self._answer.request_id, news, self._attempt)
-
-    async def _mark_in_the_end(self, news: leases.Delivery) -> str:
-        backoff = Backoff()
-        while True:
-            try:
-                return await self._mark(news)
-            except RedisUnavailable:
-                await backoff.wait()

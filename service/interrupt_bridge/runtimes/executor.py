@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from interrupt_bridge import event_builders as build
 from interrupt_bridge.errors import BridgeError, RedisUnavailable
-from interrupt_bridge.jobs import Backoff
+from interrupt_bridge.jobs import Backoff, until_redis_answers
 from interrupt_bridge.lifecycle.records import Submission, Task, task_key
 from interrupt_bridge.lifecycle.states import TaskStage
 from interrupt_bridge.runtimes.appender import Appender
@@ -56,16 +56,11 @@ class Executor:
 
     async def run(self) -> None:
         """A command stays queued until it is finished, so the next replica takes it up."""
-        after, backoff = "0", Backoff()
+        after = "0"
         async with asyncio.TaskGroup() as group:
             while True:
-                try:
-                    commands = await self._mailbox.commands(self._name, after)
-                except RedisUnavailable:
-                    await backoff.wait()
-                    continue
-                backoff.reset()
-                for after, text in commands:
+                read = partial(self._mailbox.commands, self._name, after)
+                for after, text in await until_redis_answers(read):
                     group.create_task(self._see_through(after, text))
 
     async def _see_through(self, entry: str, text: bytes) -> None:
@@ -157,12 +152,9 @@ class Executor:
         asyncio.get_running_loop().call_later(START_SECONDS, release)
 
     async def _take(self, task_id: str, started: build.Fields) -> bool:
-        """Asks until Redis answers: a try whose reply was lost may have taken the task."""
-        attempt, backoff = token_hex(12), Backoff()
-        while True:
-            with suppress(RedisUnavailable):
-                return await self._mailbox.take(task_id, [started], attempt)
-            await backoff.wait()
+        """All tries share one name, since a try whose reply was lost may have taken the task."""
+        attempt = token_hex(12)
+        return await until_redis_answers(partial(self._mailbox.take, task_id, [started], attempt))
 
     async def _cancel(self, runtime: Cancels, cancel: Cancel) -> str:
         with _among(self.canceling, cancel.task_id):

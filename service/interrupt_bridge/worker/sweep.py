@@ -51,10 +51,11 @@ class Sweep:
         self._processor = processor
         self._metrics = metrics
         self._worker = worker
-        self._overdraft = Overdraft(writer, int(settings.history_retention * 1000))
+        history_ms = int(settings.history_retention * 1000)
+        self._overdraft = Overdraft(writer, history_ms)
         self._ids_ahead = False
         self._window_ms = int(settings.dedup_window * 1000)
-        self._history = int(settings.history_retention * 1000), settings.history_bytes
+        self._history = history_ms, settings.history_bytes
         kept = settings.input_retention, settings.log_retention, settings.dead_retention
         self._retention_ms = [int(seconds * 1000) for seconds in (*kept, settings.dedup_window)]
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from interrupt_bridge.lifecycle.usage import MAX_AMOUNT
 from interrupt_bridge.runtimes.json_fields import Json, member
 
 
@@ -29,7 +30,7 @@ class Bill:
         amount = cost.get("amount")
         if cost.get("currency") != "USD" or not isinstance(amount, int | float):
             return None
-        if not 0 <= amount < 1e12:
+        if not 0 <= amount < MAX_AMOUNT:
             return None
         before, self.total = self.total, amount
         return None if before is None else amount - before

@@ -35,8 +35,7 @@ class Conversation:
 
     def begin(self) -> None:
         """A task that is still open for a subagent's prompt becomes this turn's."""
-        if self._ending and (turn := self._held.if_open(self._turn)):
-            self._held.end_turn_when_answered(turn, *self._ending)
+        self._settle()
         self._ending, self._written = None, {}
         self._held.keep_open(turn := self._task())
         self._output = TurnOutput(self.id, lambda event: self._held.emit(turn.own(event)))

@@ -93,9 +93,10 @@ class Codex(TerminalPrompts, Cancels):
         def open_here() -> bool:
             return answer.request_id in self.waiting and not dialog.aborting
 
-        if not (open_here() and await dialog.waits(Decision.of(answer)) and open_here()):
+        ours = Decision.of(answer)
+        if not (open_here() and await dialog.waits(ours) and open_here()):
             return False
-        prompt, ours = dialog.prompt, Decision.of(answer)
+        prompt = dialog.prompt
         dialog.ours = ours
         self.decide(prompt, ours)
         try:

@@ -2,12 +2,11 @@
 
 from typing import Any, TypeGuard
 
-import msgspec
 from msgspec import Struct
 
 from interrupt_bridge.lifecycle import properties, usage
-from interrupt_bridge.lifecycle.artifacts import KINDS, MAX_TOOL_FIELD
-from interrupt_bridge.lifecycle.visible_text import shorten
+from interrupt_bridge.lifecycle.artifacts import KINDS, cut_tool_field
+from interrupt_bridge.lifecycle.event import may_be_a_prompt
 from interrupt_bridge.runtimes.json_fields import Json
 from interrupt_contracts.events import PROPERTIES
 
@@ -26,9 +25,7 @@ class Slimmer:
     def slim(self, kind: str, body: Json, *, of_subagent: bool) -> Json | None:
         """The properties to append, or None if the event would change nothing."""
         if kind not in PROPERTIES:
-            # A person may be waiting behind these, so they must become dead letters.
-            prompt = kind.startswith(("permission.", "question.")) or kind.endswith(".asked")
-            return body if prompt else None
+            return body if may_be_a_prompt(kind) else None  # It becomes a dead letter.
         if kind == "message.part.updated" and _is_step(whole := body.get("part")):
             return body | {"part": _read(whole, properties.Part)}  # Whoever took it, it has a cost.
         if of_subagent and kind.startswith("message."):
@@ -94,9 +91,7 @@ def _read(whole: Json, struct: type[Struct]) -> Json:
 
 
 def _cut(value: Any) -> Any:
-    """A tool's field, as far as it would be published."""
     try:
-        text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+        return cut_tool_field(value)
     except UnicodeEncodeError:  # Half a surrogate pair, which the worker repairs.
         return value
-    return value if len(text) <= MAX_TOOL_FIELD else shorten(text, MAX_TOOL_FIELD)
