@@ -77,6 +77,15 @@ class Bridge:
         return records.decode_record(key, self.store[key]) if key in self.store else None
 
     @property
+    def stored(self) -> dict[str, bytes]:
+        """`store`, to compare runs. A set's order depends on the hash seed, so sets are sorted."""
+        fields = {key: msgspec.structs.astuple(self.record(key)) for key in self.store}
+        return {
+            key: records.encode_record([sorted(v) if isinstance(v, set) else v for v in values])
+            for key, values in fields.items()
+        }
+
+    @property
     def updates(self) -> list[Json]:
         return [entry["statusUpdate"] for entry in self.log if "statusUpdate" in entry]
 

@@ -81,7 +81,7 @@ VARIANTS: dict[str, Any] = {
 def test_a_variant_gives_the_same_updates_as_a_clean_event(variant: str) -> None:
     bridge, clean = run([VARIANTS[variant](event) for event in TURN]), Bridge(*TURN)
     assert (bridge.dead, len(bridge.log)) == ([], 3)
-    assert (bridge.log, bridge.store) == (clean.log, clean.store)
+    assert (bridge.log, bridge.stored) == (clean.log, clean.stored)
 
 
 def test_null_in_a_question_counts_as_absent() -> None:

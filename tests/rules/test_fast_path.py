@@ -109,7 +109,7 @@ def assert_same_either_way(entries):
     with patch.object(fast_path, "read", return_value=None):
         slow = run(entries)
     assert fast.log
-    assert (fast.log, fast.store, fast.dead) == (slow.log, slow.store, slow.dead)
+    assert (fast.log, fast.stored, fast.dead) == (slow.log, slow.stored, slow.dead)
 
 
 def test_every_model_has_its_struct_and_every_event_its_rule():

@@ -76,11 +76,11 @@ def test_the_result_does_not_depend_on_batches_commits_pages_or_the_cache(
     history: list[e.Entry], batch_size: int, limit: int
 ) -> None:
     whole, cut = run(history, len(history)), run(history, batch_size)
-    assert (cut.log, cut.dead, cut.store) == (whole.log, whole.dead, whole.store)
+    assert (cut.log, cut.dead, cut.stored) == (whole.log, whole.dead, whole.stored)
     with patch.multiple(tasks, MAX_UPDATES=limit, PAGE_SIZE=limit):
         cramped, cached = run(history, batch_size), run(history, batch_size, one_worker=True)
     assert (cramped.log, cramped.dead) == (whole.log, whole.dead)
-    assert (cached.log, cached.dead, cached.store) == (cramped.log, cramped.dead, cramped.store)
+    assert (cached.log, cached.dead, cached.stored) == (cramped.log, cramped.dead, cramped.stored)
 
 
 @seeded
