@@ -67,3 +67,14 @@ def start_redis(tmp_path):
     yield start
     for server in servers:
         server.kill()
+
+
+@pytest.fixture
+def server(start_redis):
+    return start_redis()
+
+
+@pytest.fixture
+async def bridge(rig):
+    async with rig.client() as bridge:
+        yield bridge

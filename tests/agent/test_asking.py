@@ -24,12 +24,6 @@ async def agent(rig):
         yield agent
 
 
-@pytest.fixture
-async def bridge(rig):
-    async with rig.client() as bridge:
-        yield bridge
-
-
 async def waiting(bridge):
     async def pending():
         return [update async for update in bridge.pending()]

@@ -15,11 +15,6 @@ from tests.support.waiting import eventually, until
 
 
 @pytest.fixture
-def server(start_redis):
-    return start_redis()
-
-
-@pytest.fixture
 def rig(server):
     with Rig(server.url) as rig:
         rig.env |= SHORT_LEASE | SOON_LOST
@@ -32,7 +27,7 @@ def subject(rig, tmp_path):
 
 
 def approve_the_latest(subject, count):
-    request = until(lambda: subject.interrupts("asked")[count - 1 :])[0]["request_id"]
+    request = until(lambda: subject.rig.interrupts("asked")[count - 1 :])[0]["request_id"]
     until(lambda: subject.rig.run("answer", request, "once").returncode == 0)
 
 
@@ -60,7 +55,7 @@ def test_an_approval_that_waited_out_a_sleep_is_not_taken(rig, subject):
     until(lambda: rig.briefs()[-1] == "failed")
     worker.wait_ready()
     subject.process.send(signal.SIGCONT)
-    until(lambda: len(subject.interrupts("asked")) == 2 and not rig.commands("own"))
+    until(lambda: len(subject.rig.interrupts("asked")) == 2 and not rig.commands("own"))
     assert answering.process.wait(30) == 1
     assert not (subject.directory / "marker").exists()
 
@@ -73,7 +68,7 @@ def test_an_agent_whose_name_was_taken_as_it_slept_moves_on_with_its_prompt(rig,
     sleeper.send(signal.SIGSTOP)
     until(lambda: not subject.connected())
     subject.want("marker-newcomer")
-    until(lambda: "failed" in rig.briefs() and len(subject.interrupts("asked")) == 2)
+    until(lambda: "failed" in rig.briefs() and len(subject.rig.interrupts("asked")) == 2)
     approve_the_latest(subject, 2)
     until(lambda: rig.briefs()[-1] == "completed")
     sleeper.send(signal.SIGCONT)

@@ -6,6 +6,9 @@ import signal
 import subprocess
 from contextlib import suppress
 
+ASK = {"hook_event_name": "PermissionRequest", "session_id": "s", "tool_name": "Bash"}
+ASK |= {"tool_input": {"command": "ls"}}
+
 
 class Hooks:
     def __init__(self, rig, folder):

@@ -48,12 +48,6 @@ class ClaudeCode:
         self.terminal = Terminal(command, self.directory)
         self.terminal.sees("manual mode")
 
-    def say(self, *steps):
-        script = self.model.script(*steps)
-        self.terminal.type(script.prompt)
-        self.terminal.press("Enter")
-        return script
-
     def close(self):
         if self.terminal:
             self.terminal.close()

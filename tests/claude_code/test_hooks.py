@@ -7,12 +7,10 @@ import pytest
 
 from interrupt_bridge import errors
 from interrupt_bridge.runtimes.claude_code import asks, install
-from tests.claude_code.hooks import Hooks, printed
+from tests.claude_code.hooks import ASK, Hooks, printed
 from tests.support.waiting import until
 
 THEIRS = {"model": "é", "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "bell"}]}]}}
-ASK = {"hook_event_name": "PermissionRequest", "session_id": "s", "tool_name": "Bash"}
-ASK |= {"tool_input": {"command": "ls"}}
 TELL = ASK | {"hook_event_name": "PreToolUse", "tool_use_id": "1", "padding": "x" * 1_000_000}
 
 

@@ -9,11 +9,8 @@ import pytest
 
 from interrupt_bridge import errors
 from interrupt_bridge.runtimes.claude_code import signs
-from tests.claude_code.hooks import Hooks, end, printed
+from tests.claude_code.hooks import ASK, Hooks, end, printed
 from tests.support.waiting import until
-
-ASK = {"hook_event_name": "PermissionRequest", "session_id": "s", "tool_name": "Bash"}
-ASK |= {"tool_input": {"command": "ls"}}
 
 
 @pytest.fixture

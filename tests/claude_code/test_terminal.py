@@ -5,11 +5,11 @@ import re
 import sys
 import threading
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 import pytest
 
 from interrupt_bridge import errors
+from tests.agents import mcp_server
 from tests.agents.model import call
 from tests.conformance.claude_code import DIALOG, ClaudeCodeSubject
 from tests.support.waiting import until
@@ -31,23 +31,13 @@ def start(rig, tmp_path):
         yield start
 
 
-@pytest.fixture
-async def bridge(rig):
-    async with rig.client() as bridge:
-        yield bridge
-
-
 def bash(command):
     return [call("Bash", command=command)]
 
 
 def delegate(subject, *steps):
-    script = subject.claude.model.script(*steps)
+    script = subject.agent.model.script(*steps)
     subject.say([call("Agent", description="A subtask", prompt=script.prompt)])
-
-
-def details(subject, number):
-    return until(lambda: subject.interrupts("asked")[number:], 60)[0]["details"]
 
 
 async def test_always_adds_the_rule_shown_and_keeps_the_mode(start, bridge):
@@ -59,12 +49,12 @@ async def test_always_adds_the_rule_shown_and_keeps_the_mode(start, bridge):
         bash("touch marker"), bash("touch marker"), write, edit, bash("touch marker2"), "Bye"
     )
     await bridge.answer(subject.asked("touch marker"), "always", **PATIENT)
-    assert details(subject, 1)["diff"].endswith("@@\n+one\n")
+    assert subject.details(1)["diff"].endswith("@@\n+one\n")
     await bridge.answer(subject.asked("marker.txt"), "always", **PATIENT)
     await bridge.answer(subject.asked("touch marker2"), "reject", message="Enough", **PATIENT)
     assert subject.outcome() == (["always", "always", "reject"], {"marker", "marker.txt"})
     saved = json.loads((subject.directory / ".claude/settings.local.json").read_text())
-    shown = [*details(subject, 0)["always"], *details(subject, 1)["always"]]
+    shown = [*subject.details(0)["always"], *subject.details(1)["always"]]
     assert (saved, file.read_text()) == ({"permissions": {"allow": shown}}, "two\n")
     assert "Enough" in subject.heard()
     assert '"text": "Bye"' in json.dumps(subject.rig.log())
@@ -112,7 +102,7 @@ async def test_a_plan_is_shown_and_approved(start, bridge):
     await bridge.answer(subject.asked("leave plan mode"), "once", **PATIENT)
     assert subject.outcome() == (["once"], set())
     assert "approved" in subject.heard()
-    assert "1. Touch it." in details(subject, 0)["display_message"]
+    assert "1. Touch it." in subject.details(0)["display_message"]
 
 
 async def test_a_background_subagent_is_answered_in_the_bridge(start, bridge):
@@ -122,7 +112,7 @@ async def test_a_background_subagent_is_answered_in_the_bridge(start, bridge):
     await bridge.answer(subject.asked("marker2"), "once", **PATIENT)
     until((subject.directory / "marker2").exists)
     assert subject.outcome() == (["reject", "once"], {"marker2"})
-    assert subject.interrupts("asked")[0]["subagent"]["title"] == "general-purpose"
+    assert subject.rig.interrupts("asked")[0]["subagent"]["title"] == "general-purpose"
 
 
 def test_a_background_subagents_dialog_reaches_the_terminal_after_the_wait(start):
@@ -142,7 +132,7 @@ async def test_a_foreground_subagent_asks_in_both_places(start, bridge):
 
 
 async def test_an_mcp_tool_and_its_form(start, bridge):
-    program = {"command": sys.executable, "args": [str(Path(__file__).with_name("painter.py"))]}
+    program = {"command": sys.executable, "args": [mcp_server.__file__]}
     subject = start("--hidden-wait", "5m", mcp_servers={"painter": program})
     subject.say(bash("sleep 1"), [call("mcp__painter__paint", wall="north")])
     await bridge.answer(subject.asked("north"), "once", **PATIENT)

@@ -10,8 +10,8 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
 
+from tests.agents import mcp_server
 from tests.agents.model import Model
 from tests.agents.real import Codex, confined, installed
 from tests.agents.terminal import Terminal
@@ -45,10 +45,10 @@ class CodexTerminal:
         """)
 
     def add_mcp_server(self):
-        script = json.dumps(str(Path(__file__).with_name("mcp_server.py")))
+        arguments = json.dumps([mcp_server.__file__, "red", "blue"])
         with (self.config / "config.toml").open("a") as file:
             file.write(f"[mcp_servers.shop]\ncommand = {json.dumps(sys.executable)}\n")
-            file.write(f"args = [{script}]\nrequired = true\n")
+            file.write(f"args = {arguments}\nrequired = true\n")
 
     def start(self):
         command = self._command("app-server", "--listen", "unix://")
@@ -57,12 +57,6 @@ class CodexTerminal:
         until(self.socket.exists, timeout=60)
         self.terminal = Terminal(self._command(), self.directory)
         self.terminal.sees(" default · ")
-
-    def say(self, *steps):
-        script = self.model.script(*steps)
-        self.terminal.type(script.prompt)
-        self.terminal.press("Enter")
-        return script
 
     def kill(self):
         if self.terminal:

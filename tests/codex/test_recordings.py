@@ -30,13 +30,8 @@ def codex(rig, tmp_path, request):
         yield player
 
 
-def interrupts(rig, phase):
-    shared = (update["statusUpdate"]["metadata"]["shared"] for update in rig.statuses())
-    return [s["interrupt"] for s in shared if s.get("interrupt", {}).get("phase") == phase]
-
-
 def asked(rig, number=0):
-    return until(lambda: interrupts(rig, "asked")[number:])[0]
+    return until(lambda: rig.interrupts("asked")[number:])[0]
 
 
 def story(rig, tasks=1):
@@ -113,7 +108,7 @@ async def test_a_prompt_ends_before_its_slow_command_does_and_takes_no_late_answ
     async with rig.client() as bridge:
         with pytest.raises((errors.AlreadyAnswered, errors.RequestExpired)):
             await bridge.answer(asked(rig)["request_id"], "reject", timeout=30)
-    resolved = until(lambda: interrupts(rig, "resolved"))[0]
+    resolved = until(lambda: rig.interrupts("resolved"))[0]
     assert (resolved["resolution"], resolved.get("reply"), codex.replies) == ("replied", None, [])
 
 
@@ -135,7 +130,7 @@ async def test_an_answer_that_loses_the_race_is_not_told_that_it_won(
     with pytest.raises(error):
         await result
     assert story(rig)[0] == expected
-    assert "answered_by" not in interrupts(rig, "resolved")[0]
+    assert "answered_by" not in rig.interrupts("resolved")[0]
 
 
 async def test_an_answer_to_a_question_loses_to_the_one_in_the_record(rig, codex, tmp_path):

@@ -48,18 +48,8 @@ def subject(idle):
     return idle
 
 
-@pytest.fixture
-async def bridge(rig):
-    async with rig.client() as bridge:
-        yield bridge
-
-
-def details(subject, number=0):
-    return until(lambda: subject.interrupts("asked")[number:], timeout=90)[0]["details"]
-
-
 def spawn(subject, *steps):
-    child = subject.codex.model.script(*steps)
+    child = subject.agent.model.script(*steps)
     return call("spawn_agent", message=child.prompt) | {"namespace": "multi_agent_v1"}
 
 
@@ -74,7 +64,7 @@ def cancel_from_the_bridge(rig):
 
 def test_the_terminal_approves_and_the_task_has_the_final_text(subject, rig):
     subject.say([Codex.touch("marker")], "It is there now.")
-    shown = details(subject)
+    shown = subject.details()
     assert (shown["directory"], shown["input"]) == (str(subject.directory), {"reason": "A test"})
     subject.choose("y")
     assert subject.outcome() in ((["once"], {"marker"}), (["replied"], {"marker"}))
@@ -93,11 +83,11 @@ def test_a_first_turn_without_a_prompt_is_a_task_and_so_is_a_failed_one(subject,
 async def test_a_late_connector_shows_the_diff_and_its_answer_closes_the_dialog(idle, bridge):
     (idle.directory / "old.txt").write_text("before\n")
     (idle.directory / "gone.txt").write_text("stale\n")
-    idle.codex.start()
+    idle.agent.start()
     idle.say([call("exec_command", cmd=PATCH)])
     idle.terminal.sees("Would you like to")
     idle.connect()
-    shown = details(idle)
+    shown = idle.details()
     assert sorted(file["change"] for file in shown["files"]) == ["add", "delete", "move"]
     assert {"+fresh", "-before", "+after", "-stale"} <= set(shown["diff"].splitlines())
     await bridge.answer(idle.asked(), "once", **PATIENT)
@@ -115,7 +105,7 @@ async def test_always_covers_the_same_command_in_the_same_place_and_no_more(subj
     await bridge.answer(subject.asked("marker2"), "reject", **PATIENT)
     await bridge.answer(subject.asked(str(elsewhere)), "reject", **PATIENT)
     assert subject.outcome() == (["always", "reject", "reject"], {"marker"})
-    assert not list(subject.codex.config.glob("rules/*"))
+    assert not list(subject.agent.config.glob("rules/*"))
 
 
 @pytest.mark.parametrize("begin", ["want", "wonder"])
@@ -130,7 +120,7 @@ async def test_a_rejections_message_reaches_the_model(subject, bridge, begin):
 async def test_wider_permissions(subject, bridge, reply):
     wanted = {"file_system": {"write": [str(subject.directory)]}}
     subject.say([call("request_permissions", reason="To save", permissions=wanted)])
-    assert details(subject)["replies"] == ["once", "reject"]
+    assert subject.details()["replies"] == ["once", "reject"]
     await bridge.answer(subject.asked(f"write {subject.directory}"), reply, **PATIENT)
     assert subject.outcome()[0] == [reply]
     assert (str(subject.directory) in subject.heard()) == (reply == "once")
@@ -149,14 +139,14 @@ def test_a_question_ends_in_the_terminal(subject, keys, said):
 
 
 async def test_an_mcp_tool_shows_its_arguments_and_its_form(idle, bridge):
-    idle.codex.add_mcp_server()
+    idle.agent.add_mcp_server()
     idle.start()
     idle.say([PAINT], [PAINT], [PAINT])
-    assert details(idle)["input"]["arguments"] == {"wall": "north"}
+    assert idle.details()["input"]["arguments"] == {"wall": "north"}
 
     async def answer(number, *reply, **how):
-        details(idle, number)
-        request = idle.interrupts("asked")[number]["request_id"]
+        idle.details(number)
+        request = idle.rig.interrupts("asked")[number]["request_id"]
         await bridge.answer(request, *reply, **how, **PATIENT)
 
     await answer(0, "reject")
@@ -188,13 +178,13 @@ async def test_async_questions_are_answered_one_by_one(subject, bridge):
 
 @pytest.mark.parametrize("late", [False, True])
 async def test_a_subagent_asks_after_its_parents_turn(idle, rig, bridge, late):
-    idle.codex.start() if late else idle.start()
+    idle.agent.start() if late else idle.start()
     idle.say([spawn(idle, [Codex.touch("marker")])], "It is on its way.")
     idle.terminal.sees("Would you like to")
     idle.connect()
     await bridge.answer(idle.asked("touch marker"), "once", **PATIENT)
     assert idle.outcome() == (["once"], {"marker"})
-    assert details(idle)["session_title"] == idle.script.prompt
+    assert idle.details()["session_title"] == idle.script.prompt
 
 
 async def test_a_cancel_from_the_bridge_stops_the_turn_and_its_subagent(subject, rig, bridge):
@@ -233,7 +223,7 @@ async def test_a_prompt_outlives_its_terminal(subject, bridge):
 async def test_a_hung_server_is_not_said_to_have_taken_an_approval(subject, bridge):
     subject.want("marker")
     request = subject.asked()
-    os.kill(subject.codex.server.pid, signal.SIGSTOP)
+    os.kill(subject.agent.server.pid, signal.SIGSTOP)
     with pytest.raises(errors.AnswerUnconfirmed):
         await bridge.answer(request, "once", timeout=3)
     subject.kill_agent()

@@ -99,7 +99,7 @@ class BehindProxy(Subject):
 
     def reject_elsewhere(self, request_id):
         self.editor.choose(self.editor.heard(PERMISSION)[0], "reject_once")
-        until(lambda: self.interrupts("resolved"))
+        until(lambda: self.rig.interrupts("resolved"))
 
     def after_deadline(self):
         assert not any(each.get("method") == "$/cancel_request" for each in self.editor.messages)
@@ -109,7 +109,7 @@ class BehindProxy(Subject):
         self.editor.send(method="session/cancel", params={"sessionId": self.editor.session})
         request = self.editor.heard(PERMISSION)[0]
         self.editor.send(id=request["id"], result={"outcome": {"outcome": "cancelled"}})
-        until(lambda: self.interrupts("resolved"))
+        until(lambda: self.rig.interrupts("resolved"))
 
     def kill_agent(self):
         os.kill(child_of(child_of(self.editor.process.pid)), signal.SIGKILL)

@@ -4,7 +4,7 @@ import re
 
 from tests.agents.model import call
 from tests.claude_code.real import ClaudeCode
-from tests.conformance.subject import Subject
+from tests.conformance.in_terminal import TerminalSubject
 from tests.support.waiting import until
 
 DIALOG = "Do you want to"
@@ -12,41 +12,28 @@ OPTIONS = [{"label": label, "description": "A database"} for label in ("Postgres
 DATABASE = {"question": "Database?", "header": "Choose", "options": OPTIONS, "multiSelect": False}
 
 
-class ClaudeCodeSubject(Subject):
-    holds_prompts = cancel_rejects = True
+class ClaudeCodeSubject(TerminalSubject):
     asks_at_once = False
-    connector = None
 
     def __init__(self, rig, directory, *flags, **options):
-        super().__init__(rig, directory)
-        self.claude = ClaudeCode(directory.parent / "home", directory)
+        super().__init__(rig, directory, ClaudeCode(directory.parent / "home", directory))
         self._state = "--state-dir", directory.parent / "state"
         self._flags, self._options = flags, options
-
-    @property
-    def terminal(self):
-        return self.claude.terminal
 
     def start(self):
         if not self.connector:
             flags = "--runtime", "claude", *self._state, *self._flags
             self.connector = self.rig.start("claude-code", *flags).wait_ready()
         if not self.terminal:
-            where = "--settings", self.claude.settings, *self._state
+            where = "--settings", self.agent.settings, *self._state
             assert self.rig.run("install-claude-code-hooks", *where).returncode == 0
-            self.claude.start(**self._options)
-
-    def say(self, *steps):
-        self.script = self.claude.say(*steps)
+            self.agent.start(**self._options)
 
     def want(self, *markers):
         self.say([call("Bash", command=f"touch {marker}") for marker in markers])
 
     def wonder(self):
         self.say([call("AskUserQuestion", questions=[DATABASE])])
-
-    def heard(self):
-        return str(self.script.results())
 
     def insist(self, key, dialog):
         """Press a key until the dialog leaves. It ignores keys in its first moments."""
@@ -73,13 +60,6 @@ class ClaudeCodeSubject(Subject):
 
     def kill_agent(self):
         self.terminal.kill()
-
-    def kill_connector(self):
-        self.connector.kill()
-        self.connector = None
-
-    def close(self):
-        self.claude.close()
 
     def _shows_after(self, key, wanted):
         self.terminal.press(key)

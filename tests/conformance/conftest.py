@@ -55,9 +55,3 @@ def subject(request, rig, tmp_path):
 @pytest.fixture
 def worker(rig):
     return rig.worker()
-
-
-@pytest.fixture
-async def bridge(rig):
-    async with rig.client() as bridge:
-        yield bridge

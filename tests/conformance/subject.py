@@ -62,15 +62,11 @@ class Subject(ABC):
     def close(self):  # noqa: B027
         """End what the rig did not start."""
 
-    def interrupts(self, phase):
-        shared = (update["statusUpdate"]["metadata"]["shared"] for update in self.rig.statuses())
-        return [s["interrupt"] for s in shared if s.get("interrupt", {}).get("phase") == phase]
-
     def asked(self, about=""):
         """Wait for a prompt that shows these words, and return its request id."""
 
         def shown():
-            return [each for each in self.interrupts("asked") if about in str(each["details"])]
+            return [each for each in self.rig.interrupts("asked") if about in str(each["details"])]
 
         return until(shown, timeout=90)[0]["request_id"]
 
@@ -82,7 +78,7 @@ class Subject(ABC):
         until(lambda: self.rig.briefs()[-1] in ENDED, timeout=90)
         check_promise(self.rig.log())
         assert self.rig.dead() == []
-        resolved = {each["request_id"]: each for each in self.interrupts("resolved")}
-        ends = [resolved[each["request_id"]] for each in self.interrupts("asked")]
+        resolved = {each["request_id"]: each for each in self.rig.interrupts("resolved")}
+        ends = [resolved[each["request_id"]] for each in self.rig.interrupts("asked")]
         said = [each.get("reply") or each.get("reason") or each["resolution"] for each in ends]
         return said, {path.name for path in self.directory.glob("marker*")}

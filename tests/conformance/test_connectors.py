@@ -16,7 +16,7 @@ async def test_each_reply(subject, worker, bridge, reply):
     subject.want("marker")
     await bridge.answer(subject.asked("touch marker"), reply, answered_by="ada", **PATIENT)
     assert subject.outcome() == ([reply], NOTHING if reply == "reject" else {"marker"})
-    assert subject.interrupts("resolved")[0]["answered_by"] == "ada"
+    assert subject.rig.interrupts("resolved")[0]["answered_by"] == "ada"
 
 
 async def test_a_question(subject, worker, bridge):
@@ -56,7 +56,7 @@ async def test_the_deadline_ends_the_wait_and_approves_nothing(subject, rig, bri
     rig.worker("--interrupt-ttl", 1)
     subject.want("marker")
     request = subject.asked()
-    until(lambda: subject.interrupts("resolved"))
+    until(lambda: subject.rig.interrupts("resolved"))
     subject.after_deadline()
     assert subject.outcome() == (["deadline"], NOTHING)
     with pytest.raises(errors.RequestExpired):
@@ -95,7 +95,7 @@ async def test_the_connector_is_killed(subject, worker, bridge):
         await bridge.answer(request, "once")
     subject.start()
     if subject.asks_again:
-        again = until(lambda: subject.interrupts("asked")[1:], timeout=90)[0]["request_id"]
+        again = until(lambda: subject.rig.interrupts("asked")[1:], timeout=90)[0]["request_id"]
         await bridge.answer(again, "once", **PATIENT)
         assert subject.outcome() == (["runtime_lost", "once"], {"marker"})
         assert subject.rig.briefs().count("failed") == 1

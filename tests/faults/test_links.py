@@ -17,11 +17,6 @@ DIFF = {"diff": "+x\n" * 20_000}
 
 
 @pytest.fixture
-def server(start_redis):
-    return start_redis()
-
-
-@pytest.fixture
 def proxy(server):
     with Proxy(server.port) as proxy:
         yield proxy

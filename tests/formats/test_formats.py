@@ -23,9 +23,14 @@ def test_this_format_has_a_saved_store():
 
 
 @pytest.fixture(params=SAVED, ids=lambda path: path.stem)
-def stored(request, start_redis):
+def saved(request):
+    return request.param
+
+
+@pytest.fixture
+def stored(saved, start_redis):
     with Rig(start_redis().url, stream=STREAM) as rig:
-        for line in request.param.read_text().splitlines():
+        for line in saved.read_text().splitlines():
             rig.redis.execute_command(*(word.encode("latin-1") for word in json.loads(line)))
         yield rig
 
@@ -35,7 +40,7 @@ def briefs_of(rig, context):
     return [brief for brief, its in zip(rig.briefs(), contexts, strict=False) if its == context]
 
 
-async def test_prompts_wait_on_and_are_resolved_once(stored):
+async def test_prompts_wait_on_and_are_resolved_once(stored, saved):
     stored.worker(*TEN_YEARS)
     async with stored.client() as bridge:
         assert {u.interrupt.request_id async for u in bridge.pending()} == {"q", *CROWD}
@@ -51,8 +56,9 @@ async def test_prompts_wait_on_and_are_resolved_once(stored):
     ]
     assert (sum("expired" in brief for brief in added), added[-1]) == (len(CROWD), "canceled")
     check_promise(stored.log())
+    on_record = [] if saved == FIRST else ["closed"]  # The first release kept no history.
     recorded = {record["request_id"]: record for record in stored.history()}
-    assert recorded.keys() - {"closed"} == {"q", "early", *CROWD}
+    assert recorded.keys() == {"q", "early", *CROWD, *on_record}
     assert recorded["q"]["details"]["questions"]
 
 
@@ -67,7 +73,7 @@ def test_tasks_messages_and_dead_letters_can_be_read(stored):
     assert "invalid JSON" in stored.run("dead-letters", "list").stdout
 
 
-@pytest.mark.parametrize("stored", sorted({*SAVED} - {FIRST}), indirect=True, ids=lambda p: p.stem)
+@pytest.mark.parametrize("saved", sorted({*SAVED} - {FIRST}), ids=lambda p: p.stem)
 def test_tokens_the_history_cursors_pushes_and_usage_go_on(stored):
     with Rig(stored.url, stream=TEAM) as rig:
         assert json.loads(rig.run("status", "--json").stdout)["targets"]

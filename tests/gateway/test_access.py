@@ -62,9 +62,7 @@ def test_a_caller_works_only_in_the_configured_directories(rig, gateway):
 def test_the_card_says_what_the_connected_runtime_can_do(rig, gateway):
     def offered():
         card = gateway.get(CARD).json()
-        assert {interface["protocolVersion"] for interface in card["supportedInterfaces"]} == {
-            "1.0"
-        }
+        assert [each["protocolVersion"] for each in card["supportedInterfaces"]] == ["1.0"] * 2
         assert "url" not in card
         uris = [extension["uri"] for extension in card["capabilities"]["extensions"]]
         return "code" in [

@@ -63,15 +63,9 @@ class Live:
         until(lambda: len(self.call("GET", "/permission")) == count, timeout=60)
         return [request["id"] for request in self.call("GET", "/permission")]
 
-    def interrupts(self, phase):
-        blocks = [
-            u["statusUpdate"]["metadata"]["shared"].get("interrupt") for u in self.rig.statuses()
-        ]
-        return [block for block in blocks if block and block["phase"] == phase]
-
     def asked(self, count=1):
         """Wait for this many asked updates, and return the last."""
-        return until(lambda: self.interrupts("asked")[count - 1 :], timeout=60)[0]
+        return until(lambda: self.rig.interrupts("asked")[count - 1 :], timeout=60)[0]
 
     def story(self):
         """Wait for the task to end, and tell its status updates without ids."""

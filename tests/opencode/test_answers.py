@@ -22,7 +22,7 @@ async def test_a_permission(live, reply):
             await bridge.answer(live.asked(2)["request_id"], "once")
     again = ["asked", "resolved replied once"] if reply == "once" else []
     assert live.story() == ["working", "asked", f"resolved replied {reply}", *again, "completed"]
-    assert live.interrupts("resolved")[0]["answered_by"] == "ada"
+    assert live.rig.interrupts("resolved")[0]["answered_by"] == "ada"
     assert live.ran() == live.ran("second") == (reply != "reject")
 
 
@@ -122,7 +122,7 @@ async def test_an_answer_from_the_terminal_comes_first(live):
     async with live.rig.client() as bridge:
         with pytest.raises(errors.AlreadyAnswered):
             await bridge.answer(request, "once")
-    assert "answered_by" not in live.interrupts("resolved")[0]
+    assert "answered_by" not in live.rig.interrupts("resolved")[0]
 
 
 def test_up_with_opencode_is_a_whole_set_up(rig, opencode, tmp_path):

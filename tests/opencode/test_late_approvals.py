@@ -72,11 +72,13 @@ async def test_always_does_not_reach_back_to_an_aborted_turn(live):
     stale, fresh = live.listed(2)
     live.start_connector()
     assert live.asked(2)["request_id"] == fresh
-    until(lambda: live.interrupts("resolved"))
+    until(lambda: live.rig.interrupts("resolved"))
     async with live.rig.client() as bridge:
         await bridge.answer(fresh, "always")
     live.story()
-    resolved = {i["request_id"]: i.get("reply") or i["reason"] for i in live.interrupts("resolved")}
+    resolved = {
+        i["request_id"]: i.get("reply") or i["reason"] for i in live.rig.interrupts("resolved")
+    }
     assert resolved == {stale: "canceled", fresh: "once"}
     assert (live.ran(), live.ran("second")) == (False, True)
 

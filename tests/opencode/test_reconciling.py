@@ -165,8 +165,8 @@ def test_other_runtimes_prompts_are_left_alone(live):
     live.rig.send(e.asked("theirs"), runtime="other")
     live.rig.send(e.asked("vanished"))
     live.start_connector()
-    until(lambda: live.interrupts("resolved"))
-    assert [i["request_id"] for i in live.interrupts("resolved")] == ["vanished"]
+    until(lambda: live.rig.interrupts("resolved"))
+    assert [i["request_id"] for i in live.rig.interrupts("resolved")] == ["vanished"]
 
 
 def test_a_project_with_a_broken_configuration_stops_no_other(live, tmp_path):
@@ -227,7 +227,7 @@ def test_an_open_tasks_ask_does_not_wait_for_slow_projects(live, tmp_path):
     live.mend_events()
     try:
         assert live.asked(2)["details"]["command"] == "touch marker"
-        until(lambda: live.interrupts("resolved"))
+        until(lambda: live.rig.interrupts("resolved"))
         until(lambda: len(held) == AT_ONCE)
         assert "slow-project" not in str(live.connector.logged("a directory"))
     finally:

@@ -33,7 +33,7 @@ async def test_prompts_are_answered_while_opencodes_list_fails(live, begin):
     live.connector.stop()
     live.start_connector()
     async with live.rig.client() as bridge:
-        for asked in sorted(live.interrupts("asked"), key=lambda i: i["details"]["permission"]):
+        for asked in sorted(live.rig.interrupts("asked"), key=lambda i: i["details"]["permission"]):
             await bridge.answer(asked["request_id"], "once")
     assert live.story()[-1] == "completed"
     assert live.ran()
@@ -53,7 +53,7 @@ async def test_a_late_approval_is_refused_while_the_list_fails(live):
     assert list_fails(live)
     live.start_connector()
     async with live.rig.client() as bridge:
-        for asked in live.interrupts("asked"):
+        for asked in live.rig.interrupts("asked"):
             with pytest.raises(errors.RequestExpired):
                 await bridge.answer(asked["request_id"], "once")
     go.set()
@@ -108,7 +108,7 @@ def test_a_second_server_with_the_same_files_is_refused_too(live, model):
     live.connector.stop()
     with closing(OpenCode(live.opencode.home, model).start()) as twin:
         assert live.rig.start("opencode", "--url", twin.url).process.wait(timeout=60) == 1
-    assert live.interrupts("resolved") == []
+    assert live.rig.interrupts("resolved") == []
 
 
 def test_a_turn_that_crashes_has_failed(live):

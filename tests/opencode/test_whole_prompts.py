@@ -54,7 +54,7 @@ def project(live):
 def check_shown(live, expected):
     """None of the calls is approved, so none runs."""
     live.asked(len(expected))
-    texts = [each["details"]["display_message"] for each in live.interrupts("asked")]
+    texts = [each["details"]["display_message"] for each in live.rig.interrupts("asked")]
     for _, words in expected:
         assert any(all(word in text for word in words) for text in texts), (words, texts)
     assert not any("unknown" in text for text in texts)

@@ -91,6 +91,10 @@ class Rig:
     def briefs(self):
         return [brief(update) for update in self.statuses()]
 
+    def interrupts(self, phase):
+        shared = (update["statusUpdate"]["metadata"]["shared"] for update in self.statuses())
+        return [s["interrupt"] for s in shared if s.get("interrupt", {}).get("phase") == phase]
+
     def history(self):
         done = self.run("history", "--json", "--redis-url", self.url)
         assert done.returncode == 0, done.stderr
