@@ -31,13 +31,7 @@ class Connected:
         return done.stdout.strip()
 
     def asked(self, count=1):
-        def found():
-            shared = (each["statusUpdate"]["metadata"]["shared"] for each in self.rig.statuses())
-            return [s["interrupt"] for s in shared if "details" in s.get("interrupt", {})][
-                count - 1 :
-            ]
-
-        return until(found)[0]
+        return until(lambda: self.rig.interrupts("asked")[count - 1 :])[0]
 
     def ended(self, count=1):
         ends = until(

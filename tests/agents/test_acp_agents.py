@@ -39,10 +39,9 @@ def begin(rig, model, tmp_path):
 def details(rig):
     def found():
         assert "failed" not in rig.briefs(), rig.statuses()[-1]
-        shared = [each["statusUpdate"]["metadata"]["shared"] for each in rig.statuses()]
-        return [s["interrupt"]["details"] for s in shared if "details" in s.get("interrupt", {})]
+        return rig.interrupts("asked")
 
-    return until(found, timeout=90)[-1]
+    return until(found, timeout=90)[-1]["details"]
 
 
 PATCH = (
