@@ -31,6 +31,7 @@ PATCH = """apply_patch <<'END'
 *** End Patch
 END"""
 PAINT = call("paint", wall="north") | {"namespace": "mcp__shop"}
+NAP = [call("sleep", duration_ms=90_000) | {"namespace": "clock"}]
 
 
 @pytest.fixture
@@ -51,6 +52,11 @@ def subject(idle):
 def spawn(subject, *steps):
     child = subject.agent.model.script(*steps)
     return call("spawn_agent", message=child.prompt) | {"namespace": "multi_agent_v1"}
+
+
+def nap_until_told(words):
+    """Keeps the turn open. Steps cannot be counted: an answer drops a reply that is under way."""
+    return lambda request: "Done." if words in str(request) else NAP
 
 
 def cancel_from_the_bridge(rig):
@@ -163,17 +169,39 @@ async def test_an_mcp_tool_shows_its_arguments_and_its_form(idle, bridge):
 @pytest.mark.parametrize("idle", [{"model_name": "gpt-6-sol"}], indirect=True)
 async def test_async_questions_are_answered_one_by_one(subject, bridge):
     questions = [{"title": "Database?", "options": ["Postgres", "SQLite"]}, {"title": "Name?"}]
-    nap = [call("sleep", duration_ms=90_000) | {"namespace": "clock"}]
+    nap = nap_until_told("The user declined to answer.")
     subject.say([call("request_user_input_async", questions=questions)], nap, nap)
     subject.terminal.sees("2 questions")
-    until(lambda: len(subject.script.requests) == 2)
     await bridge.answer(subject.asked("Database?"), answers=[["SQLite"]], **PATIENT)
     subject.terminal.sees("1 question")
-    until(lambda: len(subject.script.requests) == 3)
     await bridge.answer(subject.asked("Name?"), "reject", **PATIENT)
     assert subject.outcome()[0] == ["replied", "rejected"]
     told = [text for role, text in subject.script.history if role == "user"]
     assert ("SQLite" in told[-2], "declined" in told[-1]) == (True, True)
+
+
+@pytest.mark.parametrize("idle", [{"model_name": "gpt-6-sol"}], indirect=True)
+@pytest.mark.parametrize("rejects", [False, True])
+async def test_what_is_said_to_a_busy_model_reaches_it_once(subject, bridge, rejects):
+    thinking, release = threading.Event(), threading.Event()
+
+    def think(request):
+        thinking.set()
+        release.wait(120)
+        return nap_until_told("Quince")(request)
+
+    subject.say([call("request_user_input_async", questions=[{"title": "Name?"}])], think)
+    until(thinking.is_set, timeout=60)
+    request = subject.asked("Name?")
+    if rejects:
+        # Codex shows the rejection only once the model has replied.
+        with pytest.raises(errors.AnswerUnconfirmed):
+            await bridge.answer(request, "reject", message="Quince", **PATIENT)
+    else:
+        await bridge.answer(request, answers=[["Quince"]], **PATIENT)
+    release.set()
+    assert subject.outcome()[0] == ["replied"]
+    assert str(subject.script.history).count("Quince") == 1
 
 
 @pytest.mark.parametrize("late", [False, True])
