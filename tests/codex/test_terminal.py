@@ -183,15 +183,9 @@ async def test_async_questions_are_answered_one_by_one(subject, bridge):
 @pytest.mark.parametrize("idle", [{"model_name": "gpt-6-sol"}], indirect=True)
 @pytest.mark.parametrize("rejects", [False, True])
 async def test_what_is_said_to_a_busy_model_reaches_it_once(subject, bridge, rejects):
-    thinking, release = threading.Event(), threading.Event()
-
-    def think(request):
-        thinking.set()
-        release.wait(120)
-        return nap_until_told("Quince")(request)
-
-    subject.say([call("request_user_input_async", questions=[{"title": "Name?"}])], think)
-    until(thinking.is_set, timeout=60)
+    question = call("request_user_input_async", questions=[{"title": "Name?"}])
+    subject.say([question], release := threading.Event())
+    until(lambda: len(subject.script.requests) == 2, timeout=60)
     request = subject.asked("Name?")
     if rejects:
         # Codex shows the rejection only once the model has replied.
