@@ -1,18 +1,21 @@
-"""Write the JSON Schemas and the AsyncAPI document from the models: `make schemas`.
+"""Write the JSON Schemas and the AsyncAPI and OpenAPI documents from the models: `make schemas`.
 
 To publish another model, add it to `schemas()`, and its channel to `asyncapi()`.
 """
 
+import inspect
 import json
 import tomllib
 from pathlib import Path
 from typing import Any, cast
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from interrupt_contracts import commands, events, updates
+from interrupt_bridge.gateway.api import openapi
+from interrupt_bridge.link import wire
+from interrupt_contracts import commands, events, link, updates
 from interrupt_contracts.history import HistoryRecord
 
 Json = dict[str, Any]
@@ -149,7 +152,34 @@ def schemas() -> dict[str, Json]:
         "status-update-0.3": model_schema(updates.StatusUpdateV03),
         "command": model_schema(commands.Command),
         "connector": model_schema(commands.Connector),
+        "link-from-machine": model_schema(link.FromMachine),
+        "link-from-gateway": model_schema(link.FromGateway),
+        "link-methods": link_methods(),
     }
+
+
+def link_methods() -> Json:
+    """Each method's `params` and `result`. A change here needs a new `link.PROTOCOL`."""
+    methods = sorted(wire.methods_with(list(wire.ABILITIES)).items())
+    parts: list[tuple[Any, Any, TypeAdapter[Any]]] = [
+        ((name, part), "validation", adapter)
+        for name, method in methods
+        for part, adapter in (("params", TypeAdapter(method.params)), ("result", method.result))
+    ]
+    by_key, shared = TypeAdapter.json_schemas(
+        parts, ref_template=DEFINITION, schema_generator=Generator
+    )
+    properties = {
+        name: {
+            "description": inspect.cleandoc(method.about),
+            "properties": {
+                part: by_key[(name, part), "validation"] for part in ("params", "result")
+            },
+        }
+        for name, method in methods
+    }
+    about = {"$schema": DIALECT, "title": link.PROTOCOL}
+    return about | {"properties": properties, "definitions": shared["$defs"]}
 
 
 def _schema(name: str) -> Json:
@@ -271,6 +301,7 @@ def render() -> dict[Path, str]:
     """Every generated file, with its text."""
     documents = {HERE / "schemas" / f"{name}.json": schema for name, schema in schemas().items()}
     documents[HERE / "asyncapi.json"] = asyncapi()
+    documents[HERE / "openapi.json"] = openapi.document(version="1")
     return {path: json.dumps(document, indent=2) + "\n" for path, document in documents.items()}
 
 

@@ -5,7 +5,6 @@ import json
 import re
 import sys
 from functools import cache
-from pathlib import Path
 
 import pytest
 from jsonschema import Draft7Validator
@@ -13,9 +12,10 @@ from pydantic import AliasChoices
 
 from contracts import generate
 from interrupt_contracts import events, updates
+from tests.support.paths import OPENCODE_RECORDINGS
 
 CONTRACTS = generate.HERE
-CAPTURES = sorted((Path(__file__).parent / "captures").glob("*.jsonl"))
+CAPTURES = sorted(OPENCODE_RECORDINGS.glob("*.jsonl"))
 ENVELOPES = {
     "plain": lambda kind, body: {"id": "evt_1", "type": kind, "properties": body},
     "data": lambda kind, body: {"type": kind, "data": body, "location": {"directory": "/srv"}},
@@ -36,7 +36,7 @@ def references(document):
 
 
 def test_generated_files_are_current():
-    on_disk = [CONTRACTS / "asyncapi.json", *(CONTRACTS / "schemas").iterdir()]
+    on_disk = [*CONTRACTS.glob("*.json"), *(CONTRACTS / "schemas").iterdir()]
     assert {path: path.read_text() for path in on_disk} == generate.render(), "run `make schemas`"
 
 
@@ -49,9 +49,9 @@ def test_schema_is_valid(name):
 
 def test_asyncapi_refers_to_every_schema_and_channel():
     document = json.loads((CONTRACTS / "asyncapi.json").read_text())
-    # The history is read through the client, and is no channel.
+    # The history is read through the client, and the link is no channel of Redis.
     assert {*references(document), "./schemas/history-record.json"} == {
-        *(f"./schemas/{name}.json" for name in generate.schemas()),
+        *(f"./schemas/{name}.json" for name in generate.schemas() if "link-" not in name),
         *(f"#/channels/{name}" for name in document["channels"]),
     }
 

@@ -8,7 +8,14 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, SkipValidation
 
 MAX_ID_LENGTH = 512
+MAX_DIRECTORY = 4096
 RUNTIME_NAME = r"^[^\x00-\x1f\x7f]{1,512}$"
+DURABLE_ASK = "bridge-ask"
+"""The provider of a prompt from `/api/v1/asks`, which takes an answer with no connector."""
+ASK_PERMISSION = "ask"
+"""Such a prompt's `permission`. Its text is its one pattern."""
+OWN_AGENT = "agent"
+"""The provider of a prompt from the class `Agent`."""
 
 Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
 Reply = Literal["once", "always", "reject"]
@@ -21,7 +28,8 @@ def _spellings(stem: str, *first: str) -> AliasChoices:
 
 
 class Properties(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+    # Few programs read events, so each model is built on first use, unless updates hold it too.
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
 
 class SessionEvent(Properties):
@@ -32,12 +40,15 @@ class SessionEvent(Properties):
     )
 
 
-class FileChange(Properties):
+class FileChange(Properties, defer_build=False):
     """What a call will do to one file."""
 
     path: str
     change: Literal["add", "edit", "delete", "move"]
     to: str | None = Field(None, description="Where it is moved to.")
+    note: str | None = Field(
+        None, description="In words: what is lost, and where the path leads if it holds a link."
+    )
 
 
 class Asked(SessionEvent):
@@ -62,6 +73,17 @@ class Asked(SessionEvent):
     replies: SkipValidation[list[Reply] | None] = Field(
         None, description="The replies that a permission takes, if not all three."
     )
+    answer_in: SkipValidation[Literal["terminal"] | None] = Field(
+        None,
+        validation_alias=AliasChoices("answerIn", "answer_in"),
+        description="`terminal` if only the agent's own screen can answer it. It takes no reply.",
+    )
+    reason_given: SkipValidation[str | None] = Field(
+        None,
+        validation_alias=AliasChoices("reasonGiven", "reason_given"),
+        description="What the agent wrote just before it asked. If absent, a root session's ask"
+        " gets the text part that preceded it.",
+    )
 
 
 class PermissionAsked(Asked):
@@ -78,9 +100,14 @@ class PermissionAsked(Asked):
         validation_alias=AliasChoices("alwaysMeans", "always_means"),
         description="What the reply `always` does, in the agent's words, if patterns cannot say.",
     )
+    reject_means: SkipValidation[str | None] = Field(
+        None,
+        validation_alias=AliasChoices("rejectMeans", "reject_means"),
+        description="What the reply `reject` does, if it does more than refuse this call.",
+    )
 
 
-class Option(Properties):
+class Option(Properties, defer_build=False):
     label: str
     description: str = ""
 
@@ -89,7 +116,7 @@ def _label_alone(value: object) -> object:
     return {"label": value} if isinstance(value, str) else value
 
 
-class Question(Properties):
+class Question(Properties, defer_build=False):
     question: str
     header: str = ""
     options: list[Annotated[Option, BeforeValidator(_label_alone)]] = []
@@ -170,7 +197,7 @@ class SessionInfo(Properties):
     id: Id | None = None
     parent_id: Id | None = Field(None, validation_alias=_spellings("parent"))
     title: str | None = None
-    directory: str | None = Field(None, max_length=4096)
+    directory: str | None = Field(None, max_length=MAX_DIRECTORY)
 
 
 class SessionUpdated(SessionEvent):
@@ -196,6 +223,17 @@ class TaskEnded(SessionEvent):
     state: TerminalState
     reason: Id | None = None
     message: str | None = Field(None, description="Shown as the status message of a failed task.")
+
+
+class SessionMessage(SessionEvent):
+    """A person's message in a root session's open task. It is stored, and never published."""
+
+    id: Id = Field(description="For a message that the bridge sent, the command's `message_id`.")
+    text: str | None = Field(None, description="Needed unless the bridge sent it.")
+    delivery: Literal["delivered", "sent", "failed"] = Field(
+        "delivered", description="`delivered` only once the agent has shown that it has it."
+    )
+    problem: str | None = Field(None, description="Why it failed.")
 
 
 class MessageInfo(Properties):
@@ -269,6 +307,7 @@ PROPERTIES: dict[str, type[Properties]] = {
     "session.status": SessionStatus,
     "session.idle": SessionIdle,
     "session.error": SessionError,
+    "session.message": SessionMessage,
     "task.started": TaskStarted,
     "task.ended": TaskEnded,
     "message.updated": MessageUpdated,
@@ -285,5 +324,15 @@ class EntryFields(Properties):
     )
     task_id: Id | None = None
     context_id: Id | None = Field(None, description="Stays with the session.")
-    directory: str | None = Field(None, max_length=4096, description="Copied into commands.")
+    directory: str | None = Field(
+        None, max_length=MAX_DIRECTORY, description="Copied into commands."
+    )
     provider: Id = Field("opencode", description="Published as `shared.session.provider`.")
+    linked: bool = Field(
+        False,
+        description="A gateway sets it for a machine's events, which are trusted only about their"
+        " own runtime. They name nobody who answered, and choose no task's or context's id.",
+    )
+    traceparent: str | None = Field(
+        None, description="W3C Trace Context. One that is not valid is ignored."
+    )

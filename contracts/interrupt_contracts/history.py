@@ -7,6 +7,9 @@ from pydantic import Field
 from interrupt_contracts.events import InterruptType, Reply
 from interrupt_contracts.updates import Details, Model, Subagent, Timestamp
 
+Delivery = Literal["confirmed", "presumed", "unconfirmed"]
+Via = Literal["inbox", "api", "a2a", "redis", "terminal", "policy"]
+
 
 class HistoryRecord(Model):
     stream: str
@@ -27,4 +30,16 @@ class HistoryRecord(Model):
     answered_by: str | None
     verified: bool = Field(
         description="The gateway authenticated the answer that was delivered, under this name."
+        " An answer of the policy's own counts too."
+    )
+    delivery: Delivery | None = Field(
+        None,
+        description="How well it is known that the agent got the answer which the bridge sent it."
+        " None if the bridge sent none.",
+    )
+    requested_by: str | None = Field(None, description="Who began the task, if that is known.")
+    via: Via | None = Field(
+        None,
+        description="The way by which it was answered. `terminal` is any answer on the agent's own"
+        " side. None if it had no answer, or an earlier release took it.",
     )

@@ -52,7 +52,14 @@ class Details(Model):
     directory: str | None = Field(None, description="Where it will act.")
     session_title: str | None = Field(None, description="The root session's title.")
     replies: list[Reply] | None = Field(None, description="Those it takes, if not all three.")
+    answer_in: str | None = Field(
+        None, description="`terminal` if only the agent's own screen can answer it."
+    )
     always_means: str | None = Field(None, description="The agent's words for what `always` does.")
+    reject_means: str | None = Field(None, description="What else the reply `reject` does.")
+    reason_given: str | None = Field(
+        None, description="The end of what the agent wrote just before. No part of the request."
+    )
     input_unknown: bool | None = Field(None, description="True if its arguments were not found.")
     input_truncated: bool | None = Field(None, description="True if `input` was cut to 256 KiB.")
     input_bytes: int | None = Field(None, description="If cut: the size of the whole, as JSON.")
@@ -124,6 +131,12 @@ class Bridge(Model):
     runtime: str
     offset: str = Field(description="The update's id in the log, `<ms>-<n>`; n has no holes.")
     producer_task_id: str | None = Field(None, description="If the producer's id was taken.")
+    traceparent: str | None = Field(
+        None, description="That of its event's entry. A resolved update has that of its ask."
+    )
+    thin: bool | None = Field(
+        None, description="True if a webhook or push receiver gets it without the agent's text."
+    )
 
 
 class Metadata(Model):
@@ -204,24 +217,25 @@ class LogEntry(Model):
     artifact_update: ArtifactUpdate | None = Field(None, alias="artifactUpdate")
 
 
-class PartV03(Model):
+# A2A 0.3 is seldom used, so its models are built only on first use.
+class PartV03(Model, defer_build=True):
     kind: Literal["text"]
     text: str
 
 
-class MessageV03(MessageIds):
+class MessageV03(MessageIds, defer_build=True):
     kind: Literal["message"]
     role: Literal["agent"]
     parts: list[PartV03]
 
 
-class StatusV03(Model):
+class StatusV03(Model, defer_build=True):
     state: Literal["working", "input-required", "completed", "failed", "canceled"]
     timestamp: Timestamp
     message: MessageV03 | None = None
 
 
-class StatusUpdateV03(Update):
+class StatusUpdateV03(Update, defer_build=True):
     """A message on the channel under `--a2a-version 0.3`."""
 
     kind: Literal["status-update"]
