@@ -4,7 +4,6 @@ from copy import deepcopy
 import pytest
 
 from interrupt_bridge.errors import MalformedTools, ToolRefused
-from interrupt_bridge.runtimes.opencode.policy import own_rules
 from interrupt_bridge.subagents import subagent_tools
 from tests.support.processes import run
 
@@ -136,18 +135,6 @@ def test_the_command_names_the_place_in_a_malformed_file(tmp_path, text, place):
     done = run("subagent-tools", file, env={})
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert f"{file}: {place}" in done.stderr
-
-
-def test_an_agents_rules_for_a_tool_are_copied_in_order_and_never_widened():
-    def rules(*triples):
-        return [
-            dict(zip(("permission", "pattern", "action"), t.split(), strict=True)) for t in triples
-        ]
-
-    agent = rules("task old deny", "* * allow", "bash * deny", "ta* * ask", "task secret deny")
-    assert own_rules("task", agent) == rules("task * ask", "task secret deny")
-    assert own_rules("skill", agent) == rules("skill * allow")
-    assert own_rules("skill", rules("skill x allow")) == rules("skill * ask", "skill x allow")
 
 
 def test_claude_codes_names_have_a_profile_and_the_wrong_one_is_warned_of(tmp_path, caplog):

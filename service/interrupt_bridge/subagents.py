@@ -135,17 +135,17 @@ def _sort(
 ) -> tuple[list[Tool], list[Tool]]:
     """The subagent's definitions and the parent's. What is removed is noted in `surface`."""
     profile, ours, theirs = surface.profile, list[Tool](), list[Tool]()
-    for number, given in enumerate(tools):
+    for number, tool in enumerate(tools):
         place = f"{where}[{number}]"
-        if isinstance(given, Mapping) and (key := next((k for k in _GROUPS if k in given), None)):
-            _expect(given, key, list, place)
-            kept, noted = _sort(given[key] or [], f"{place}.{key}", surface, hidden, allowed)
-            rest = {name: value for name, value in given.items() if name != key}
+        if isinstance(tool, Mapping) and (key := next((k for k in _GROUPS if k in tool), None)):
+            _expect(tool, key, list, place)
+            kept, noted = _sort(tool[key] or [], f"{place}.{key}", surface, hidden, allowed)
+            rest = {name: value for name, value in tool.items() if name != key}
             ours += filter(None, [deepcopy(rest) | ({key: kept} if kept else {})])
             theirs.append(deepcopy(rest) | {key: noted})
             continue
-        name = _checked_name(given, place)
-        theirs.append(deepcopy(dict(given)))
+        name = _checked_name(tool, place)
+        theirs.append(deepcopy(dict(tool)))
         if name == profile.task or (name == "Task" and name in profile.dispatch):
             _add_note(_body(theirs[-1]), _PARENT_NOTE)
         if name in (*profile.dispatch, *profile.jobs, profile.shell):
@@ -153,7 +153,7 @@ def _sort(
         if name in hidden or (allowed and name not in allowed):
             surface.removed[name] = hidden.get(name, "it is not on the allow-list")
             continue
-        ours.append(deepcopy(dict(given)))
+        ours.append(deepcopy(dict(tool)))
         if name == profile.shell:
             _make_foreground(ours[-1], profile.background)
     return ours, theirs

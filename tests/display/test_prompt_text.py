@@ -6,8 +6,8 @@ from random import Random
 
 import pytest
 
-from interrupt_bridge.lifecycle.prompt_text import display_message, render
-from tests.rules.harness import START, Bridge
+from interrupt_bridge.display.prompt_text import display_message, render
+from tests.lifecycle.harness import START, Bridge
 from tests.support import events as e
 
 # Pieces that could pass for one another, or for the text's own structure.
@@ -68,13 +68,16 @@ def random_details(random):
         return asked | {"multiple": random.random() < 0.3} | rarely(custom=lambda: False)
 
     def file():
-        return {"path": text(), "change": random.choice(("add", "move"))} | rarely(to=text)
+        return {"path": text(), "change": random.choice(("add", "move"))} | rarely(
+            to=text, note=text
+        )
 
     def rarely(**makers):
         return {name: make() for name, make in makers.items() if random.random() < 0.12}
 
     shared = rarely(directory=text, session_title=text, input_unknown=lambda: True)
     shared |= rarely(files=lambda: [file(), *some(file, 1)], input=value)
+    shared |= rarely(answer_in=lambda: "terminal")
     if random.random() < 0.3:
         return {"questions": some(question)} | shared
     asked = {"permission": random.choice(("a", "a", text())), "patterns": some(text)}
@@ -82,6 +85,7 @@ def random_details(random):
     return (
         asked
         | shared
+        | rarely(reject_means=text)
         | rarely(command=text, diff=text, always_means=text, replies=lambda: ["once"])
     )
 
@@ -92,7 +96,7 @@ def test_two_different_requests_never_print_alike(seed):
     for _ in range(20_000):
         details = random_details(random)
         text = render(details)
-        assert text.replace("\n", "").isprintable()
+        assert text.replace("\n", "").replace("\xa0", "").isprintable()  # As prose may have.
         # What the eye cannot tell apart counts as alike.
         looks = "\n".join(line.rstrip() for line in text.replace("|  \n", "|_\n").split("\n"))
         looks += "_" * text.endswith("|  ")

@@ -10,11 +10,12 @@ from faststream.redis.parser import BinaryMessageFormatV1
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from interrupt_bridge.decoding.entries import decode
+from interrupt_bridge.events.entries import decode
 from interrupt_contracts.events import PROPERTIES
-from tests.rules.harness import Bridge, run
+from tests.lifecycle.harness import Bridge, run
 from tests.support import events as e
 from tests.support.model import check_promise
+from tests.support.tiers import examples
 
 MIB = 1024 * 1024
 SECRET = "hunter2"
@@ -228,7 +229,7 @@ odd_entries = st.builds(
 )
 
 
-@settings(derandomize=True, max_examples=500, deadline=None)
+@settings(derandomize=True, max_examples=examples(500), deadline=None)
 @given(odd_entries)
 def test_any_entry_is_applied_skipped_or_a_dead_letter(entry: e.Entry) -> None:
     # The harness fails on any error but `Unusable`.

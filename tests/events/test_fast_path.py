@@ -1,7 +1,6 @@
 """The fast path's structs must never differ from the contract's models."""
 
 import json
-from pathlib import Path
 from typing import get_args
 from unittest.mock import patch
 
@@ -11,15 +10,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import AliasChoices, BaseModel, Field
 
-from interrupt_bridge.decoding import fast_path
-from interrupt_bridge.decoding.structs import STRUCTS, to_struct
+from interrupt_bridge.events import fast_path
+from interrupt_bridge.events.structs import STRUCTS, to_struct
 from interrupt_bridge.lifecycle.rules import RULES
 from interrupt_contracts import events as contract
-from tests.rules.harness import run
+from tests.lifecycle.harness import run
 from tests.support import events as e
+from tests.support.paths import OPENCODE_RECORDINGS
+from tests.support.tiers import examples
 
-CAPTURES = Path(__file__).parents[1] / "captures"
-RECORDED = [line for p in sorted(CAPTURES.glob("*.jsonl")) for line in p.read_bytes().splitlines()]
+RECORDED = [
+    line
+    for p in sorted(OPENCODE_RECORDINGS.glob("*.jsonl"))
+    for line in p.read_bytes().splitlines()
+]
 FAST = [raw for raw in RECORDED if fast_path.read(raw) and b'"payload"' not in raw]
 SAMPLES = {json.loads(raw)["type"]: raw for raw in FAST} | {
     event["type"]: json.dumps(event).encode()
@@ -27,6 +31,7 @@ SAMPLES = {json.loads(raw)["type"]: raw for raw in FAST} | {
         e.event("request.expired", requestID="r", reason="deadline"),
         e.event("session.error", sessionID="s", error={"name": "E", "data": {"message": "m"}}),
         e.part("p", "tool", "m", tool="bash", callID="c", state={"status": "running"}),
+        e.event("session.message", sessionID="s", id="m", text="Go on", delivery="sent"),
         e.event("task.started", sessionID="s"),
         e.event("task.ended", sessionID="s", taskID="t", state="failed", message="m"),
     )
@@ -140,7 +145,7 @@ def test_the_samples_cover_every_kind_of_event():
 def test_opencodes_frequent_events_take_the_fast_path(capture):
     frequent = {"permission.asked", "permission.replied", "session.status", "session.updated"}
     frequent |= {"message.updated", "message.part.updated", "message.part.delta"}
-    lines = (CAPTURES / f"{capture}.jsonl").read_bytes().splitlines()
+    lines = (OPENCODE_RECORDINGS / f"{capture}.jsonl").read_bytes().splitlines()
     kinds = [event.get("payload", event)["type"] for event in map(json.loads, lines)]
     assert frequent <= set(kinds)
     assert all(
@@ -180,7 +185,7 @@ def test_any_one_odd_value_is_refused_or_read_as_the_model_does(kind):
     assert taken == {True, False}
 
 
-@settings(derandomize=True, max_examples=500, deadline=None)
+@settings(derandomize=True, max_examples=examples(500), deadline=None)
 @given(st.sampled_from(sorted(SAMPLES)), st.data())
 def test_a_value_under_another_spelling_is_not_taken_for_absent(kind, data):
     event = json.loads(SAMPLES[kind])

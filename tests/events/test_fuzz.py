@@ -9,15 +9,19 @@ import os
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from interrupt_bridge.decoding.envelope import HOLDERS
+from interrupt_bridge.events.envelope import HOLDERS
 from interrupt_contracts.updates import LogEntry
-from tests.rules.harness import Bridge
-from tests.rules.test_fast_path import ODD, SAMPLES, SPELLINGS, objects_in
+from tests.events.test_fast_path import ODD, SAMPLES, SPELLINGS, objects_in
+from tests.lifecycle.harness import Bridge
 from tests.support import events as e
+from tests.support.tiers import examples
 
 LONG = int(os.environ.get("FUZZ_EXAMPLES", 0))
 fuzz = settings(
-    derandomize=not LONG, max_examples=LONG or 150, deadline=None, suppress_health_check=HealthCheck
+    derandomize=not LONG,
+    max_examples=LONG or examples(150),
+    deadline=None,
+    suppress_health_check=HealthCheck,
 )
 
 NAMES = st.sampled_from([*SPELLINGS, "command", "diff", "path", "change", "location", "payload"])

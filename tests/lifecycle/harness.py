@@ -4,14 +4,14 @@ Nothing here speaks to Redis: records are kept in a dict, and updates in a list.
 """
 
 import json
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any
 from unittest.mock import patch
 
 import msgspec
 
 from interrupt_bridge.lifecycle import records, rules
-from interrupt_bridge.lifecycle.event import Event, Policy, Unusable, Verdict
+from interrupt_bridge.lifecycle.event import Event, RuleSettings, Unusable, Verdict
 from interrupt_bridge.lifecycle.loaded_state import State
 from interrupt_bridge.store import dead_letters
 from interrupt_bridge.store.commit import Draft, Head, Publishing
@@ -24,9 +24,9 @@ from tests.support.model import check_promise, normalize
 
 START = 1_767_225_600_000  # 2026-01-01T00:00:00Z
 DAY = 86_400_000
-POLICY = Policy("runtime-events", interrupt_ttl_ms=DAY, dedup_window_ms=DAY)
+SETTINGS = RuleSettings("runtime-events", interrupt_ttl_ms=DAY, dedup_window_ms=DAY)
 # The log always holds A2A 1.0, so this gives both shapes of each status update.
-PUBLISHING = Publishing(POLICY.stream, "channel", as_v03=True, interrupt_ttl_ms=DAY)
+PUBLISHING = Publishing(SETTINGS.stream, "channel", as_v03=True, interrupt_ttl_ms=DAY)
 
 Json = dict[str, Any]
 
@@ -67,10 +67,10 @@ class Bridge:
         except RuleFailed as failure:
             raise failure.error from None
 
-    def load(self, keys: Iterable[str]) -> State:
+    def load(self, keys: Iterable[str], seen: Sequence[str] = ()) -> State:
         if not self._one_worker:
             self._cache.clear()
-        _finish(self._cache.load(keys))
+        _finish(self._cache.load(keys, seen))
         return self._cache.state
 
     def record(self, key: str) -> Any:
@@ -104,16 +104,16 @@ class Bridge:
         block: Json = next(filter(None, blocks))
         return block
 
-    async def _fetch(self, keys: set[str]) -> dict[str, records.Record]:
+    async def _fetch(self, keys: list[str]) -> dict[str, records.Record]:
         return {key: self.record(key) for key in keys if key in self.store}
 
     def _work_on(self, unread: list[Entry]) -> list[Entry]:
         """One worker's share of a batch. Return the entries that it leaves to the next."""
         batch = Batch(unread, self.now, failed={})
-        state = self.load(batch.keys)
-        for outcome in batch.apply(state, POLICY, lambda now: Draft(self._head, now, PUBLISHING)):
+        state = self.load(batch.keys, batch.events)
+        for outcome in batch.apply(state, SETTINGS, lambda now: Draft(self._head, now, PUBLISHING)):
             self._commit(state, outcome)
-            unread = unread[len(outcome.results) :]
+            unread = unread[len(outcome.applied) + len(outcome.others) :]
             if not self._one_worker:
                 break
         return unread
@@ -121,12 +121,14 @@ class Bridge:
     def _commit(self, state: State, outcome: Outcome) -> None:
         commit = outcome.to_commit(state, delivered=False)
         self._head = Head(commit.plan.cursor, commit.plan.offset, revision="")
-        keys = msgspec.msgpack.decode(commit.keys) if commit.keys else []
-        for key, record in zip(keys, commit.records.splitlines(), strict=True):
-            if record == b"null":
-                self.store.pop(key, None)
-            else:
-                self.store[key] = record
+        plan, stored = commit.plan, commit.records.splitlines()
+        keys = plan.asked[1::2] + (msgspec.msgpack.decode(commit.keys) if commit.keys else [])
+        stored += [plan.seen_record.encode()] * plan.seen
+        assert keys[len(stored) :] == plan.deleted
+        self.store.update(zip(keys, stored, strict=False))
+        for key in plan.deleted:
+            self.store.pop(key, None)
+        assert state.seen <= self.store.keys()
         for key, record in state.records.items():
             assert record == self.record(key), f"{key!r} was changed but not saved"
 
@@ -156,10 +158,10 @@ def lines(log: list[Json]) -> list[str]:
 _apply = rules.apply
 
 
-def _apply_checked(state: State, event: Event, policy: Policy) -> Verdict:
+def _apply_checked(state: State, event: Event, settings: RuleSettings) -> Verdict:
     before = _snapshot(state)
     try:
-        return _apply(state, event, policy)
+        return _apply(state, event, settings)
     except Unusable:
         assert _snapshot(state) == before, "a dead letter changed the state"
         raise
@@ -174,7 +176,7 @@ def _finish(call: Coroutine[Any, Any, None]) -> None:
 def _snapshot(state: State) -> tuple[bytes, list[str], int]:
     return (
         records.encode_record(state.records),
-        [*state.changed, *state.changed_tasks],
+        [*state.changed, *state.changed_tasks, *state.deleted, *state.newly_seen],
         len(state.updates),
     )
 

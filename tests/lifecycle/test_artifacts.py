@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from interrupt_bridge.lifecycle import artifacts, records, wire
-from tests.rules.harness import Bridge, Json
+from tests.lifecycle.harness import Bridge, Json
 from tests.support import events as e
+from tests.support.tiers import examples
 
 
 def text(content: str, kind: str = "text", done: bool = False, part: str = "p") -> e.Event:
@@ -92,7 +93,7 @@ names = st.sampled_from(["p", "q"])
 steps = st.builds(e.delta, names, words) | st.builds(text, words, done=st.booleans(), part=names)
 
 
-@settings(derandomize=True, max_examples=100, deadline=None)
+@settings(derandomize=True, max_examples=examples(100), deadline=None)
 @given(st.lists(steps, max_size=20), words)
 def test_the_pieces_and_the_stored_output_both_give_the_final_text(
     sent: list[e.Event], final: str

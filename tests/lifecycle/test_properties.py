@@ -8,13 +8,17 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from interrupt_bridge.lifecycle import tasks
-from tests.rules.harness import Bridge, run
+from tests.lifecycle.harness import Bridge, run
 from tests.support import events as e
 from tests.support.model import check_promise, expected_updates, normalize
+from tests.support.tiers import examples
 from tests.support.workload import workload
 
 seeded = settings(
-    derandomize=True, max_examples=150, deadline=None, suppress_health_check=list(HealthCheck)
+    derandomize=True,
+    max_examples=examples(150),
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
 )
 
 SESSIONS = ("root", "root", "child", "grandchild", "other")
@@ -93,7 +97,7 @@ def test_once_every_session_is_deleted_every_task_has_ended(history: list[e.Entr
     assert set(last_states.values()) <= {"completed", "failed", "canceled"}
 
 
-@settings(seeded, max_examples=30)
+@settings(seeded, max_examples=examples(30))
 @given(st.integers(0, 1000), st.permutations(range(80)))
 def test_reordered_traffic_sent_twice_gives_its_updates_once(seed: int, order: list[int]) -> None:
     traffic = workload(seed, len(order))

@@ -4,9 +4,10 @@ import pytest
 
 from interrupt_bridge.lifecycle import records, retention, tasks
 from interrupt_bridge.lifecycle.loaded_state import State
-from tests.rules.harness import DAY, Bridge, lines, run
+from tests.lifecycle.harness import DAY, Bridge, lines, run
 from tests.support import events as e
 from tests.support.model import check_promise, expected_updates, normalize
+from tests.support.tiers import short_and_full
 from tests.support.workload import workload
 
 LONG_TEXT = e.part("p", "text", "m", text="x" * 1000)
@@ -56,6 +57,15 @@ def test_output_stays_as_long_as_its_task() -> None:
     assert forget(bridge) == set()
 
 
+def test_a_submission_stays_while_its_task_is_open() -> None:
+    bridge = run([e.entry(e.asked("r"), task_id="t")])
+    submission = records.Submission(bridge.now, "t", "default", "context")
+    bridge.store[records.submission_key("t")] = records.encode_record(submission)
+    assert "Submission" in forget(bridge)
+    bridge.send(e.abort())
+    assert forget(bridge) == set()
+
+
 def test_a_link_in_use_is_not_forgotten() -> None:
     bridge = Bridge(e.created("child", e.ROOT), e.created("grandchild", "child"))
     for _ in range(4):
@@ -88,15 +98,18 @@ def test_only_an_open_task_without_prompts_can_be_abandoned(
     ],
     ids=["idle", "abort", "task.ended", "new task"],
 )
-def test_thousands_of_prompts_expire_in_order_over_several_commits(ending: e.Entry) -> None:
-    asks = [e.entry(e.asked(f"r{n}"), task_id="t1") for n in range(2500)]
-    replies = [e.entry(e.replied(f"r{n}")) for n in (*range(64, 128), 0, 2499)]
+@pytest.mark.parametrize("count", short_and_full(1100, 2500))
+def test_thousands_of_prompts_expire_in_order_over_several_commits(
+    ending: e.Entry, count: int
+) -> None:
+    asks = [e.entry(e.asked(f"r{n}"), task_id="t1") for n in range(count)]
+    replies = [e.entry(e.replied(f"r{n}")) for n in (*range(64, 128), 0, count - 1)]
     bridge = run(asks + replies, batch_size=500)
     assert max(map(len, bridge.store.values())) < 4096
 
     bridge.batch([ending])
     check_promise(bridge.log)
     assert normalize(bridge.log) == expected_updates([*asks, *replies, ending])
-    assert sum(" expired " in line for line in lines(bridge.log)) == 2500 - len(replies)
+    assert sum(" expired " in line for line in lines(bridge.log)) == count - len(replies)
     assert max(bridge.commit_sizes) == tasks.MAX_UPDATES
     assert not [key for key in bridge.store if records.KINDS[key[0]] is records.Page]

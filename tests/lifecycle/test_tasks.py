@@ -1,16 +1,15 @@
 """How a root session's task begins and ends."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-from tests.rules.harness import DAY, Bridge, lines, run
+from tests.lifecycle.harness import DAY, Bridge, lines, run
 from tests.support import events as e
 from tests.support.model import check_promise
+from tests.support.paths import OPENCODE_RECORDINGS
 
-CAPTURES = Path(__file__).parents[1] / "captures"
-EXPECTED = json.loads((CAPTURES / "expected.json").read_text())
+EXPECTED = json.loads((OPENCODE_RECORDINGS / "expected.json").read_text())
 VOID_ASK = ["input-required asked r", "working resolved r expired canceled", "canceled"]
 
 
@@ -20,7 +19,9 @@ def message(bridge: Bridge) -> object:
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_recording_gives_its_updates_once_however_often_it_is_sent(name: str) -> None:
-    recorded = [{"event": line} for line in (CAPTURES / name).read_bytes().split(b"\n") if line]
+    recorded = [
+        {"event": line} for line in (OPENCODE_RECORDINGS / name).read_bytes().split(b"\n") if line
+    ]
     bridge = run(recorded * 2)
     check_promise(bridge.log)
     assert (lines(bridge.log), bridge.dead) == (EXPECTED[name], [])

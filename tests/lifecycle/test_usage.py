@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rules.harness import Bridge
+from tests.lifecycle.harness import Bridge
 from tests.support import events as e
 
 

@@ -6,7 +6,7 @@ from a2a.types import StreamResponse
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from interrupt_contracts.updates import LogEntry, StatusUpdateV03
-from tests.rules.harness import START, Bridge, run
+from tests.lifecycle.harness import START, Bridge, run
 from tests.support import events as e
 from tests.support.workload import workload
 

@@ -1,7 +1,7 @@
 """A prompt as plain text. Every screen without a layout of its own shows this.
 
 The first line is a summary, and the rest is whole. Each line says what it is, so two prompts whose
-`details` differ never give the same text: tests/rules/test_prompt_text.py holds that.
+`details` differ never give the same text: tests/display/test_prompt_text.py holds that.
 """
 
 import re
@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from interrupt_bridge.lifecycle.visible_text import (
+from interrupt_bridge.display.visible_text import (
     block,
     digest,
     field,
@@ -19,10 +19,13 @@ from interrupt_bridge.lifecycle.visible_text import (
     shorten,
     spelled,
 )
+from interrupt_contracts.events import ASK_PERMISSION
 
 MAX_SUMMARY = 200
 MAX_MESSAGE_BYTES = 16 * 1024
 NOTE_BYTES = 320
+REASON_GIVEN = "The agent wrote before asking (not part of the request)"
+IN_TERMINAL = "Answer this in the agent's terminal. It cannot be answered here."
 
 Details = Mapping[str, Any]
 """As published, or from `Details.to_wire()`."""
@@ -32,26 +35,33 @@ _is_word = re.compile(r"[A-Za-z0-9_.$-]{1,80}").fullmatch
 
 def render(details: Details) -> str:
     lines = _questions(details) if "questions" in details else _permission(details)
+    if "answer_in" in details:
+        lines.insert(1, IN_TERMINAL)
     if "always_means" in details:
         lines.append(field("Always means", details["always_means"]))
+    if "reject_means" in details:
+        lines.append(field("Reject means", details["reject_means"]))
     if "directory" in details:
         lines.append(field("Directory", details["directory"]))
     if "session_title" in details:
-        lines.append(field("Session", details["session_title"]))
+        lines.append(field("Session", details["session_title"], exact=False))
     if "files" in details:
         for file in details["files"]:
             lines.append(field(f"File to {file['change']}", file["path"]))
             lines += [field("New path", file["to"], "  ")] if "to" in file else []
+            lines += [field("Note", file["note"], "  ")] if "note" in file else []
     if "input_unknown" in details:
         lines.append("Warning: the arguments of this call are unknown.")
     if "diff" in details:
         if details.get("diff_truncated"):
             lines.append(_cut("diff", details.get("diff_bytes"), details.get("diff_sha256")))
-        lines.append(block("Diff", details["diff"]))
+        lines.append(block("Diff", details["diff"], exact=False))
     if "input" in details:
         if details.get("input_truncated"):
             lines.append(_cut("arguments", details["input_bytes"], details["input_sha256"]))
         lines += _arguments(details["input"], details.get("command"))
+    if "reason_given" in details:
+        lines.append(block(REASON_GIVEN, details["reason_given"], exact=False))
     return "\n".join(lines)
 
 
@@ -89,10 +99,11 @@ def _permission(details: Details) -> list[str]:
         alone = patterns == [subject] and "input" not in details
         same = alone and lines == [summary] and is_plain(subject)
     if not same:
-        lines += [field("Pattern", pattern) for pattern in patterns]
+        label = "Request" if name == ASK_PERMISSION else "Pattern"
+        lines += [field(label, pattern) for pattern in patterns]
     for pattern in details["always"]:
         lines.append(field("Always allows", pattern))
-    if "replies" in details:
+    if details.get("replies"):
         lines.append(f"Replies: {', '.join(details['replies'])}")
     return lines
 
@@ -100,12 +111,12 @@ def _permission(details: Details) -> list[str]:
 def _questions(details: Details) -> list[str]:
     questions = details["questions"]
     summary = " ".join(each["question"] for each in questions) or "The agent has a question"
-    lines = [_summary(summary)]
+    lines = [_summary(summary, exact=False)]
     for number, question in enumerate(questions, 1):
         if len(questions) > 1:
-            lines.append(field(f"Question {number}", question["question"]))
+            lines.append(field(f"Question {number}", question["question"], exact=False))
         elif lines[0] != question["question"] or not is_plain(lines[0]):
-            lines.append(field("Question", question["question"]))
+            lines.append(field("Question", question["question"], exact=False))
         if question["header"]:
             lines.append(field("Topic", question["header"], "  "))
         for place, option in enumerate(question["options"], 1):
@@ -117,8 +128,8 @@ def _questions(details: Details) -> list[str]:
 def _option(number: int, label: str, description: str) -> list[str]:
     if is_plain(label) and "—" not in label and (not description or is_plain(description)):
         return [f"  {number}. {label} — {description}" if description else f"  {number}. {label}"]
-    about = [field("About", description, "    ")] if description else []
-    return [field(f"Option {number}", label, "  "), *about]
+    about = [field("About", description, "    ", exact=False)] if description else []
+    return [field(f"Option {number}", label, "  ", exact=False), *about]
 
 
 def _how_to_choose(question: Details) -> str:
@@ -144,21 +155,21 @@ def _arguments(arguments: Any, command: str | None) -> list[str]:
 def _value(label: str, value: Any, indent: str) -> str:
     """Text follows a colon, and any other JSON an equals sign."""
     if isinstance(value, str):
-        return field(label, value, indent)
+        return field(label, value, indent, exact=label != "plan")
     if len(text := _json(value)) > 80:
         laid_out = msgspec.json.format(msgspec.json.encode(value), indent=1).decode()
-        text = f"\n{indent}  ".join(map(spelled, laid_out.split("\n")))
+        text = f"\n{indent}  ".join(spelled(line, exact=True) for line in laid_out.split("\n"))
     return f"{indent}{label} = {text}"
 
 
 def _json(value: Any) -> str:
-    return spelled(msgspec.json.encode(value).decode())
+    return spelled(msgspec.json.encode(value).decode(), exact=True)
 
 
-def _summary(text: str) -> str:
+def _summary(text: str, *, exact: bool = True) -> str:
     if len(text) <= MAX_SUMMARY and text.isascii() and text.isprintable():
         return text
-    return shorten(spelled(text[: MAX_SUMMARY + 1]), MAX_SUMMARY)
+    return shorten(spelled(text[: MAX_SUMMARY + 1], exact=exact), MAX_SUMMARY)
 
 
 def _cut(what: str, size: int | None, sha256: str | None) -> str:

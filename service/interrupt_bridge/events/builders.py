@@ -1,12 +1,16 @@
-"""Typed builders of the events in docs/contract.md, so that no connector writes their JSON."""
+"""Typed builders of the events in docs/reference/contract.md, so no connector writes JSON."""
 
 import json
+from base64 import b32encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from secrets import token_hex
-from typing import Any
+from secrets import token_bytes, token_hex
+from typing import Any, Literal
 
+from interrupt_bridge.display.visible_text import ending, shorten
+from interrupt_bridge.lifecycle.details import MAX_WORDS
 from interrupt_bridge.lifecycle.records import Submission
+from interrupt_bridge.lifecycle.sessions import MAX_MESSAGE
 from interrupt_bridge.lifecycle.states import Reason, TaskState
 from interrupt_bridge.lifecycle.usage import STEP
 from interrupt_contracts.commands import Answer
@@ -14,6 +18,8 @@ from interrupt_contracts.events import FileChange, Question, Reply, TerminalStat
 
 UNDELIVERED = "The prompt never reached the runtime"
 LOST = "The agent's process is gone"
+OFFLINE = "The agent's connector went offline"
+STOPPED = "The agent's connector was stopped"
 
 Fields = dict[str, str]
 
@@ -46,17 +52,19 @@ class NewEvent:
     """Its session's held deltas go before it. Without one, all sessions' do."""
     delta: Delta | None = None
     """All that it says, so it can be joined with its neighbours."""
+    traceparent: str | None = None
 
     def fields(self, runtime: str, provider: str | None = None) -> Fields:
         """The stream entry that carries it."""
         ids = {"task_id": self.task_id, "context_id": self.context_id}
         more = {"directory": self.directory, "provider": provider, **ids}
+        more["traceparent"] = self.traceparent
         return {"event": self.json, "runtime": runtime} | {k: v for k, v in more.items() if v}
 
 
 @dataclass(frozen=True)
 class Permission:
-    """What an agent wants leave to do."""
+    """What an agent wants permission to do."""
 
     name: str
     command: str | None = None
@@ -73,6 +81,12 @@ class Permission:
     """The call has arguments, and they could not be found."""
     always_means: str | None = None
     """What the reply `always` does, in the agent's words, where `always` patterns cannot say."""
+    reject_means: str | None = None
+    """What the reply `reject` does, if it does more than refuse this call."""
+    answer_in: Literal["terminal"] | None = None
+    """Set by `terminal_only`."""
+    reason_given: str | None = None
+    """What the agent wrote just before. If None, the worker takes the turn's preceding text."""
 
 
 @dataclass(frozen=True)
@@ -84,15 +98,33 @@ class Questions:
     files: Sequence[FileChange] = ()
     directory: str | None = None
     input_unknown: bool = False
+    answer_in: Literal["terminal"] | None = None
+    reason_given: str | None = None
 
 
 Ask = Permission | Questions
 
 
+def new_id(prefix: str) -> str:
+    """Fifty random bits: never the same twice, and short enough to type."""
+    return f"{prefix}_{b32encode(token_bytes(7)).decode()[:10].lower()}"
+
+
+def new_request_id(ask: Ask) -> str:
+    return new_id("per" if isinstance(ask, Permission) else "que")
+
+
+def terminal_only(ask: Ask) -> Ask:
+    """The same request, for an agent that takes the answer only in its own screen."""
+    if isinstance(ask, Permission):
+        ask = replace(ask, always=(), always_means=None, reject_means=None, replies=None)
+    return replace(ask, answer_in="terminal")
+
+
 def event(kind: str, **properties: Any) -> NewEvent:
     """Any event. A property that is None is left out."""
     # With an id, an append whose reply was lost can be repeated.
-    whole = {"id": token_hex(12), "type": kind, "properties": _given(**properties)}
+    whole = {"id": token_hex(12), "type": kind, "properties": _without_none(**properties)}
     return NewEvent(json.dumps(whole), session=properties.get("sessionID"))
 
 
@@ -105,6 +137,8 @@ def asked(request_id: str, session_id: str, ask: Ask, expires_in: float | None =
         "files": [file.model_dump(exclude_none=True) for file in ask.files] or None,
         "directory": ask.directory,
         "inputUnknown": ask.input_unknown or None,
+        "answerIn": ask.answer_in,
+        "reasonGiven": ask.reason_given and ending(ask.reason_given, MAX_WORDS),
     }
     if isinstance(ask, Permission):
         built = event(
@@ -113,9 +147,10 @@ def asked(request_id: str, session_id: str, ask: Ask, expires_in: float | None =
             permission=ask.name,
             patterns=list(ask.patterns),
             always=list(ask.always),
-            metadata=_given(command=ask.command, diff=ask.diff),
+            metadata=_without_none(command=ask.command, diff=ask.diff),
             replies=None if ask.replies is None else list(ask.replies),
             alwaysMeans=ask.always_means,
+            rejectMeans=ask.reject_means,
         )
     else:
         questions = [question.model_dump(exclude_none=True) for question in ask.questions]
@@ -159,12 +194,29 @@ def session_updated(
     directory: str | None = None,
     parent_id: str | None = None,
 ) -> NewEvent:
-    info = _given(id=session_id, title=title, directory=directory, parentID=parent_id)
+    info = _without_none(id=session_id, title=title, directory=directory, parentID=parent_id)
     return event("session.updated", sessionID=session_id, info=info)
 
 
 def session_busy(session_id: str) -> NewEvent:
     return event("session.status", sessionID=session_id, status={"type": "busy"})
+
+
+def message_typed(session_id: str, text: str, message_id: str | None = None) -> NewEvent:
+    """A person wrote this in the agent's own screen. It must come within the turn's task."""
+    about = {"id": message_id or token_hex(12), "text": shorten(text, MAX_MESSAGE)}
+    return event("session.message", sessionID=session_id, **about)
+
+
+def message_delivery(
+    session_id: str,
+    message_id: str,
+    delivery: Literal["delivered", "sent", "failed"] = "delivered",
+    problem: str | None = None,
+) -> NewEvent:
+    """What became of a message of the bridge's. `delivered` needs the agent's evidence."""
+    about = {"id": message_id, "delivery": delivery, "problem": problem}
+    return event("session.message", sessionID=session_id, **about)
 
 
 def text_part(session_id: str, part_id: str, kind: str, text: str, *, done: bool) -> NewEvent:
@@ -187,7 +239,7 @@ def tool_part(
 def step_part(
     session_id: str, part_id: str, tokens: Mapping[str, Any], cost: float | None
 ) -> NewEvent:
-    part = _given(id=part_id, type=STEP, tokens=tokens, cost=cost)
+    part = _without_none(id=part_id, type=STEP, tokens=tokens, cost=cost)
     return event("message.part.updated", sessionID=session_id, part=part)
 
 
@@ -203,9 +255,9 @@ def task_ended(
     return replace(event("task.ended", sessionID=session_id, **ended), closes=True)
 
 
-def task_lost(session_id: str, task_id: str) -> NewEvent:
+def task_lost(session_id: str, task_id: str, message: str = LOST) -> NewEvent:
     """The process that held this task's prompts has died."""
-    return task_ended(session_id, task_id, TaskState.FAILED, Reason.RUNTIME_LOST, LOST)
+    return task_ended(session_id, task_id, TaskState.FAILED, Reason.RUNTIME_LOST, message)
 
 
 def never_started(
@@ -217,5 +269,5 @@ def never_started(
     return [started.fields(task.runtime), ended.fields(task.runtime)]
 
 
-def _given(**values: Any) -> dict[str, Any]:
+def _without_none(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}

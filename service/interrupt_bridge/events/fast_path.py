@@ -12,8 +12,8 @@ from typing import Annotated, Any, ClassVar, Generic, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from interrupt_bridge.decoding.envelope import may_be_too_deep
-from interrupt_bridge.decoding.structs import STRUCTS
+from interrupt_bridge.events.envelope import may_be_too_deep
+from interrupt_bridge.events.structs import STRUCTS
 from interrupt_bridge.lifecycle.properties import Directory, Properties
 from interrupt_contracts.events import MAX_ID_LENGTH, PROPERTIES
 

@@ -10,14 +10,14 @@ from typing import NamedTuple
 import msgspec
 from pydantic import ValidationError
 
-from interrupt_bridge.decoding.envelope import Envelope, unwrap
-from interrupt_bridge.decoding.structs import to_struct
+from interrupt_bridge.errors import first_problem
+from interrupt_bridge.events.envelope import Envelope, unwrap
+from interrupt_bridge.events.structs import to_struct
 from interrupt_bridge.lifecycle.details import MAX_DIFF_BYTES
 from interrupt_bridge.lifecycle.event import MAX_ENTRY_BYTES, Unusable, may_be_a_prompt
-from interrupt_bridge.lifecycle.properties import MAX_DIRECTORY, PermissionAsked, Properties
-from interrupt_bridge.validation import first_problem
+from interrupt_bridge.lifecycle.properties import PermissionAsked, Properties
 from interrupt_contracts import events
-from interrupt_contracts.events import MAX_ID_LENGTH
+from interrupt_contracts.events import MAX_DIRECTORY, MAX_ID_LENGTH
 
 TOO_LARGE = "event: larger than 8 MiB"
 

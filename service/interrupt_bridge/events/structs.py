@@ -24,6 +24,7 @@ STRUCTS: dict[type[events.Properties], type[properties.Properties]] = {
     events.SessionUpdated: properties.SessionUpdated,
     events.SessionDeleted: properties.SessionDeleted,
     events.SessionInfo: properties.SessionInfo,
+    events.SessionMessage: properties.SessionMessage,
     events.TaskStarted: properties.TaskStarted,
     events.TaskEnded: properties.TaskEnded,
     events.MessageUpdated: properties.MessageUpdated,

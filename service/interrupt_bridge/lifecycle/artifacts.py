@@ -5,12 +5,13 @@ from zlib import crc32
 
 import msgspec
 
+from interrupt_bridge.display.visible_text import ending, shorten
 from interrupt_bridge.lifecycle import properties, usage
+from interrupt_bridge.lifecycle.details import MAX_WORDS
 from interrupt_bridge.lifecycle.event import Event, Verdict
 from interrupt_bridge.lifecycle.loaded_state import Output, State
 from interrupt_bridge.lifecycle.records import Chunk, Part, Piece, Session, Task, chunk_key
-from interrupt_bridge.lifecycle.states import ArtifactKind, Suppressed
-from interrupt_bridge.lifecycle.visible_text import shorten
+from interrupt_bridge.lifecycle.states import ArtifactKind, Suppressed, WordsStage
 
 KINDS = {
     "text": ArtifactKind.TEXT,
@@ -56,10 +57,15 @@ def part_updated(state: State, event: Event, body: properties.PartUpdated, _: ob
         content, done = _tool_call(part, part.state), part.state.status in ("completed", "error")
         length, checksum = 0, crc32(part.state.status.encode())
         news = Piece(part.id, kind, content, False) if checksum != known.checksum else None
+        if news:
+            _age_words(task, part, is_new=not known.checksum, done=done)
     else:
         text, done = part.text or "", "end" in (part.time or ())
         length, checksum = len(text), crc32(text.encode())
         news = _unsent(part.id, known, text, done)
+        if kind == ArtifactKind.TEXT and not known.length:
+            task.words_message = part.message_id
+            state.save_task(task, event.at)
     state.put(key, Part(event.at, task.id, kind, length, checksum, done))
     if news:
         _publish(state, task, event.at, news, last=done)
@@ -84,6 +90,22 @@ def part_delta(state: State, event: Event, body: properties.PartDelta, _: object
 
 def _session(state: State, event: Event) -> Session:
     return state.lineage(event.origin.runtime, event.session_id)[0]
+
+
+def _age_words(task: Task, call: properties.Part, *, is_new: bool, done: bool) -> None:
+    same_message = call.message_id and call.message_id == task.words_message
+    if is_new and task.words_stage == WordsStage.ACTED_ON and not same_message:
+        task.words_stage = WordsStage.STALE
+    elif done and task.words_stage == WordsStage.FRESH:
+        task.words_stage = WordsStage.ACTED_ON
+
+
+def _add_words(task: Task, piece: Piece) -> None:
+    goes_on = piece.append and piece.artifact_id == task.words_part
+    if goes_on or piece.content.strip():
+        words = task.words + piece.content if goes_on else piece.content
+        task.words = ending(words, MAX_WORDS)
+        task.words_part, task.words_stage = piece.artifact_id, WordsStage.FRESH
 
 
 def _unsent(part_id: str, known: Part, text: str, done: bool) -> Piece | None:
@@ -113,6 +135,8 @@ def _tool_call(part: properties.Part, tool: properties.ToolState) -> str:
 def _publish(state: State, task: Task, at: int, piece: Piece, *, last: bool) -> None:
     task.artifact_updates += 1
     task.note = None  # Output shows that a retry is over.
+    if piece.kind == ArtifactKind.TEXT and piece.content:
+        _add_words(task, piece)
     state.updates.append(Output(task, task.artifact_updates, piece, last))
     if task.output and task.output[-1].artifact_id == piece.artifact_id:
         *earlier, previous = task.output

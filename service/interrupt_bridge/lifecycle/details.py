@@ -8,22 +8,23 @@ from typing import Any, get_args
 
 import msgspec
 
-from interrupt_bridge.lifecycle.prompt_text import display_message
+from interrupt_bridge.display.prompt_text import display_message
+from interrupt_bridge.display.visible_text import digest, ending, first_bytes
 from interrupt_bridge.lifecycle.properties import Asked, FileChange, PermissionAsked, QuestionAsked
 from interrupt_bridge.lifecycle.records import Session
-from interrupt_bridge.lifecycle.visible_text import digest, first_bytes
 from interrupt_contracts.events import Reply
 
 MAX_DIFF_BYTES = 64 * 1024
 MAX_INPUT_BYTES = 256 * 1024
+MAX_WORDS = 2000
 REPLIES = get_args(Reply)
 
 Json = dict[str, Any]
 _encode = msgspec.json.encode
 
 
-def of_ask(asked: PermissionAsked | QuestionAsked, line: list[Session]) -> Json:
-    """`line` is the session that asks, and its parents up to the root."""
+def of_ask(asked: PermissionAsked | QuestionAsked, lineage: list[Session], words: str = "") -> Json:
+    """`lineage` is the session that asks, and its parents. `words` is the text that preceded it."""
     rest: Json = {}
     if isinstance(asked, PermissionAsked):
         details = _of_permission(asked, rest)
@@ -31,6 +32,10 @@ def of_ask(asked: PermissionAsked | QuestionAsked, line: list[Session]) -> Json:
         details = _of_question(asked, rest)
     if asked.files is not None:
         _add_files(asked, details, rest)
+    if asked.answer_in == "terminal":
+        details |= {"answer_in": "terminal", "replies": []}
+    elif asked.answer_in is not None:
+        rest["answerIn"] = asked.answer_in
     if asked.input_unknown:
         details["input_unknown"] = True
     if asked.directory and isinstance(asked.directory, str):
@@ -38,12 +43,18 @@ def of_ask(asked: PermissionAsked | QuestionAsked, line: list[Session]) -> Json:
     else:
         if asked.directory:
             rest["directory"] = asked.directory
-        for session in line:
+        for session in lineage:
             if session.directory:
                 details["directory"] = session.directory
                 break
-    if title := line[-1].title:
+    if title := lineage[-1].title:
         details["session_title"] = title
+    if isinstance(asked.reason_given, str):
+        words = asked.reason_given
+    elif asked.reason_given is not None:
+        rest["reasonGiven"] = asked.reason_given
+    if words and (words := words.strip()):
+        details["reason_given"] = ending(words, MAX_WORDS)
     if rest or asked.input is not None:
         _add_input(details, _merged(asked.input, rest))
     details["display_message"] = display_message(details)
@@ -76,7 +87,11 @@ def _of_permission(asked: PermissionAsked, rest: Json) -> Json:
         details["always_means"] = means
     elif means is not None:
         rest["alwaysMeans"] = means
-    if (replies := asked.replies) is not None:
+    if isinstance(asked.reject_means, str):
+        details["reject_means"] = asked.reject_means
+    elif asked.reject_means is not None:
+        rest["rejectMeans"] = asked.reject_means
+    if (replies := asked.replies) is not None and asked.answer_in != "terminal":
         if not (replies and isinstance(replies, list) and all(r in REPLIES for r in replies)):
             rest["replies"] = replies
         elif len(taken := [reply for reply in REPLIES if reply in replies]) < len(REPLIES):

@@ -15,6 +15,7 @@ class Origin(Struct, gc=False):
     context_id: str | None
     directory: str | None
     provider: str
+    linked: bool = False
 
 
 class Event(Struct, gc=False):
@@ -35,20 +36,14 @@ class Event(Struct, gc=False):
     task_key: str = ""
     part_key: str = ""
     parent_key: str = ""
+    traceparent: str | None = None
 
     def keys(self) -> tuple[str, ...]:
         """The records that must be loaded before it is applied. Unused keys are empty."""
-        return (
-            self.seen_key,
-            self.session_key,
-            self.request_key,
-            self.task_key,
-            self.part_key,
-            self.parent_key,
-        )
+        return self.session_key, self.request_key, self.task_key, self.part_key, self.parent_key
 
 
-class Policy(Struct, frozen=True):
+class RuleSettings(Struct, frozen=True):
     """The settings that the rules read."""
 
     stream: str

@@ -6,9 +6,9 @@ from typing import cast
 import msgspec
 
 from interrupt_bridge.lifecycle import details, properties, session_trees, tasks
-from interrupt_bridge.lifecycle.event import Event, Policy, Unusable, Verdict
+from interrupt_bridge.lifecycle.event import Event, RuleSettings, Unusable, Verdict
 from interrupt_bridge.lifecycle.loaded_state import State, StatusChange
-from interrupt_bridge.lifecycle.records import Request, digest_of_answers
+from interrupt_bridge.lifecycle.records import NEVER_LISTED, Request, digest_of_answers
 from interrupt_bridge.lifecycle.states import (
     Reason,
     RequestPhase,
@@ -16,15 +16,16 @@ from interrupt_bridge.lifecycle.states import (
     SessionPhase,
     Suppressed,
     TaskState,
+    WordsStage,
 )
-from interrupt_contracts.events import InterruptType
+from interrupt_contracts.events import DURABLE_ASK, InterruptType
 
 
 def asked(
     state: State,
     event: Event,
     body: properties.PermissionAsked | properties.QuestionAsked,
-    policy: Policy,
+    settings: RuleSettings,
 ) -> Verdict:
     kind: InterruptType = "permission" if type(body) is properties.PermissionAsked else "question"
     request_id = body.request_id
@@ -38,20 +39,27 @@ def asked(
             else Suppressed.ALREADY_CLOSED
         )
 
-    line = session_trees.enter(state, event)
-    root = line[-1]
-    task = session_trees.task_for(state, event, root, policy)
+    lineage = session_trees.enter(state, event)
+    root = lineage[-1]
+    task = session_trees.task_for(state, event, root, settings)
     task.mark_heard_from()
-    if line[0] is not root and line[0].task:
+    if lineage[0] is not root and lineage[0].task:
         # A subagent has a task of its own if it began before its parent was known.
-        state.tasks[line[0].task].mark_heard_from()
-    if line[0].phase == SessionPhase.IDLE:
-        session_trees.set_phase(state, line, SessionPhase.UNKNOWN, event.at)
-    ttl_ms, own_ms = policy.interrupt_ttl_ms, None
+        state.tasks[lineage[0].task].mark_heard_from()
+    if lineage[0].phase == SessionPhase.IDLE:
+        session_trees.set_phase(state, lineage, SessionPhase.UNKNOWN, event.at)
+    ttl_ms, own_ms = settings.interrupt_ttl_ms, None
     if body.expires_in is not None:
         seconds = details.seconds_to_answer(body)
         own_ms = int(seconds * 1000) if seconds is not None and seconds * 1000 < ttl_ms else None
-    tasks.ask(state, task, event, request_id, kind, details.of_ask(body, line), ttl_ms, own_ms)
+    # A subagent's text is not published, and its parent's says nothing of its call.
+    introduced = lineage[0] is root and task.words_stage != WordsStage.STALE
+    shown = details.of_ask(body, lineage, task.words if introduced else "")
+    if task.provider == DURABLE_ASK:
+        # It is no conversation, and no process will report its end: its task ends with its prompt.
+        state.relist(root, NEVER_LISTED, event.at)
+        session_trees.set_phase(state, lineage, SessionPhase.IDLE, event.at)
+    tasks.ask(state, task, event, request_id, kind, shown, ttl_ms, own_ms)
     if root.canceled:
         # `tasks.expire` may raise `Unfinished`, and the ask would then be applied a second time.
         tasks.close(state, task, event.at, request_id, Resolution.EXPIRED, Reason.CANCELED)
@@ -65,13 +73,13 @@ def asked(
 
 
 def permission_replied(
-    state: State, event: Event, body: properties.PermissionReplied, _: Policy
+    state: State, event: Event, body: properties.PermissionReplied, _: RuleSettings
 ) -> Verdict:
     return _resolve(state, event, body, "permission", Resolution.REPLIED, body.reply)
 
 
 def question_replied(
-    state: State, event: Event, body: properties.QuestionReplied, _: Policy
+    state: State, event: Event, body: properties.QuestionReplied, _: RuleSettings
 ) -> Verdict:
     digest = None if body.answers is None else digest_of_answers(body.answers)
     before = len(state.updates)
@@ -84,13 +92,13 @@ def question_replied(
 
 
 def question_rejected(
-    state: State, event: Event, body: properties.QuestionRejected, _: Policy
+    state: State, event: Event, body: properties.QuestionRejected, _: RuleSettings
 ) -> Verdict:
     return _resolve(state, event, body, "question", Resolution.REJECTED, None)
 
 
 def request_expired(
-    state: State, event: Event, body: properties.RequestExpired, _: Policy
+    state: State, event: Event, body: properties.RequestExpired, _: RuleSettings
 ) -> Verdict:
     return _resolve(state, event, body, None, Resolution.EXPIRED, body.reason or Reason.UNSPECIFIED)
 
@@ -106,8 +114,9 @@ def _resolve(
 ) -> Verdict:
     key = event.request_key
     known: Request | None = state.records[key]
-    outcome = resolution, detail, body.answered_by, digest
+    answered_by = None if event.origin.linked else body.answered_by
     if known is None:
+        outcome = resolution, detail, answered_by, digest
         state.put(key, Request(event.at, RequestPhase.EARLY, kind, body.session_id, None, *outcome))
         return Suppressed.NOT_YET_ASKED
     if known.phase != RequestPhase.PENDING:
@@ -119,7 +128,7 @@ def _resolve(
     if conflict := _conflict(known, kind, body.session_id):
         raise Unusable(f"properties.requestID: {conflict}")
     task = state.tasks[known.task or ""]
-    tasks.close(state, task, event.at, body.request_id, *outcome)
+    tasks.close(state, task, event.at, body.request_id, resolution, detail, answered_by, digest)
     session_trees.settle(state, state.lineage(task.runtime, task.root)[-1], event.at)
     return None
 

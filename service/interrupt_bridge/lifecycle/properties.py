@@ -1,21 +1,19 @@
 """An event's `properties`, as the rules read them.
 
 Each struct has the name and the fields of a model in `interrupt_contracts.events`, which documents
-them. `decoding` fills a struct straight from JSON where it can, and otherwise from the model.
+them. `events` fills a struct straight from JSON where it can, and otherwise from the model.
 So a struct may refuse JSON that its model accepts, but must never accept what the model refuses.
 
 To add a field, add it to the model and to the struct, with the same default. If it is optional
 and has several spellings, add an `_other_spelling` for all but the first.
-tests/rules/test_fast_path.py fails until the two agree.
+tests/events/test_fast_path.py fails until the two agree.
 """
 
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from interrupt_contracts.events import MAX_ID_LENGTH, Reply, TerminalState
-
-MAX_DIRECTORY = 4096
+from interrupt_contracts.events import MAX_DIRECTORY, MAX_ID_LENGTH, Reply, TerminalState
 
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
 Directory = Annotated[str, Meta(max_length=MAX_DIRECTORY)]
@@ -43,6 +41,7 @@ class FileChange(Properties, kw_only=True, forbid_unknown_fields=True):
     path: str
     change: Literal["add", "edit", "delete", "move"]
     to: str | None = None
+    note: str | None = None
 
 
 class Asked(SessionEvent, kw_only=True):
@@ -55,6 +54,10 @@ class Asked(SessionEvent, kw_only=True):
     input_unknown: Any = field(default=None, name="inputUnknown")
     files: Any = None
     replies: Any = None
+    answer_in: Any = field(default=None, name="answerIn")
+    reason_given: Any = field(default=None, name="reasonGiven")
+    _reason_given_snake: None = _other_spelling("reason_given")
+    _answer_in_snake: None = _other_spelling("answer_in")
     _expires_in_snake: None = _other_spelling("expires_in")
     _input_unknown_snake: None = _other_spelling("input_unknown")
 
@@ -66,6 +69,8 @@ class PermissionAsked(Asked, kw_only=True):
     metadata: dict[str, Any] | None = None
     always_means: Any = field(default=None, name="alwaysMeans")
     _always_means_snake: None = _other_spelling("always_means")
+    reject_means: Any = field(default=None, name="rejectMeans")
+    _reject_means_snake: None = _other_spelling("reject_means")
     _action: None = _other_spelling("action")
     _resources: None = _other_spelling("resources")
     _save: None = _other_spelling("save")
@@ -168,6 +173,13 @@ class TaskEnded(SessionEvent, kw_only=True):
     state: TerminalState
     reason: Id | None = None
     message: str | None = None
+
+
+class SessionMessage(SessionEvent, kw_only=True):
+    id: Id
+    text: str | None = None
+    delivery: Literal["delivered", "sent", "failed"] = "delivered"
+    problem: str | None = None
 
 
 class MessageInfo(Properties, kw_only=True):

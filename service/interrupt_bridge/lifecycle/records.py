@@ -6,6 +6,7 @@ fields only at the end and with a default. `at` is the time of a record's last c
 
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
+from typing import Any
 
 from msgspec import Struct, json
 
@@ -17,7 +18,7 @@ from interrupt_bridge.lifecycle.states import (
     TaskStage,
     TaskState,
 )
-from interrupt_contracts.events import InterruptType
+from interrupt_contracts.events import MAX_ID_LENGTH, InterruptType
 
 # A key is one letter for the kind, then its ids. Runtime names cannot hold the separator.
 SEPARATOR = "\x1f"
@@ -52,8 +53,30 @@ def chunk_key(task_id: str, number: int) -> str:
 
 
 def opening_key(task_id: str) -> str:
-    """Of the message that began a task. As a chunk, any release keeps it as long as the task."""
+    """Of the message that began a task. As a chunk, it is kept as long as the task.
+
+    It is stored in the hash `messages` and not in `state`, which subscribers can read.
+    """
     return f"xopening\x1f{task_id}"
+
+
+def steering_key(task_id: str, message_id: str) -> str:
+    """Of a message that a client sent into a running task. It is stored as an opening is."""
+    return f"xsteer{sha256(message_id.encode()).hexdigest()[:24]}\x1f{task_id}"
+
+
+def mark_key(task_id: str, number: int) -> str:
+    """Of a `Mark`. It is stored as an opening is."""
+    return f"xmark{number}\x1f{task_id}"
+
+
+ASK_TASK = "ask_"
+"""The id of a durable ask's task begins with this."""
+
+
+def ask_key(task_id: str) -> str:
+    """Of a durable ask's record. It is stored as an opening is, and goes with its task."""
+    return f"xask\x1f{task_id}"
 
 
 def owner_key(chunk_key: str) -> str:
@@ -93,6 +116,18 @@ class Seen(Record):
 SEEN = Seen(0)
 
 
+def linked_context(runtime: str, session_id: str) -> str:
+    mark = "@" + sha256(runtime.encode(errors="replace")).hexdigest()[:16]
+    return session_id[: MAX_ID_LENGTH - len(mark)] + mark
+
+
+NEVER_LISTED = -1
+
+
+def listing(runtime: str, at: int, session_id: str) -> str:
+    return f"{runtime}\x1f{at:015}{session_id}"
+
+
 class Session(Record):
     runtime: str
     id: str
@@ -113,6 +148,22 @@ class Session(Record):
     """The id of the person's last message, whose parts must not be published as output."""
     summary_message: str | None = None
     """The id of its last compaction's summary, which is no output either."""
+    linked: bool = False
+    """It is a linked machine's, whose ids must not pass for another runtime's contexts."""
+    last_task: str | None = None
+    """Its latest task, open or ended."""
+    listed_at: int = 0
+    """The time in its `listing`: 0 before its first update, and `NEVER_LISTED` once it is gone."""
+
+    @property
+    def listing(self) -> str | None:
+        """Its member of the index `sessions`, which sorts by runtime and then by time."""
+        return listing(self.runtime, self.listed_at, self.id) if self.listed_at > 0 else None
+
+    @property
+    def own_context(self) -> str:
+        """Its context, unless a client or a producer has given it another."""
+        return linked_context(self.runtime, self.id) if self.linked else self.id
 
     def references(self) -> Iterable[str]:
         if self.task:
@@ -153,8 +204,8 @@ class Request(Record):
         return (task_key(self.task),) if self.task and self.phase == RequestPhase.PENDING else ()
 
 
-Waiting = dict[str, tuple[InterruptType, str]]
-"""Request id to type and session, oldest first."""
+Waiting = dict[str, tuple[Any, ...]]
+"""Request id to type and session, oldest first. If traced, its `traceparent` and time follow."""
 
 
 class Page(Record):
@@ -176,6 +227,19 @@ class Chunk(Record):
     """Older output of a task. It never changes."""
 
     pieces: list[Piece]
+
+
+class Mark(Record):
+    """A person's message or a prompt, and its place in a task's output. It never changes."""
+
+    place: tuple[int, int]
+    """How many chunks came before it, and how many pieces of the next."""
+    kind: str
+    """An `InterruptType`, or `message`."""
+    id: str
+    text: str | None
+    delivery: str | None = None
+    problem: str | None = None
 
 
 class Part(Record):
@@ -230,6 +294,18 @@ class Task(Record):
     """How many of its requests passed their deadline."""
     usage: dict[str, int | float] | None = None
     """The sums of what its steps have reported, under the names that `usage.py` gives them."""
+    previous: str | None = None
+    """The task before it in its session."""
+    marks: int = 0
+    """How many `Mark`s it has."""
+    words: str = ""
+    """The end of the agent's latest text."""
+    words_part: str | None = None
+    words_message: str | None = None
+    words_stage: int = 0
+    """A `WordsStage`."""
+    continues: bool = False
+    """`producer_id` is an earlier task of this runtime, whose work this one takes up."""
 
     @property
     def stage(self) -> str:

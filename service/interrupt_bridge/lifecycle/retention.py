@@ -8,9 +8,12 @@ from interrupt_bridge.lifecycle.records import (
     Request,
     Seen,
     Session,
+    Submission,
     Task,
+    ids_in,
     keys_of,
     owner_key,
+    task_key,
 )
 from interrupt_bridge.lifecycle.states import RequestPhase
 
@@ -21,7 +24,8 @@ def to_load(keys: set[str]) -> set[str]:
     Event ids (many) and chunks (large) never change, so they are judged without being read.
     """
     owners = map(owner_key, keys_of(keys, Chunk))
-    return keys.difference(keys_of(keys, Seen, Chunk)).union(owners)
+    begun = (task_key(ids_in(key)) for key in keys_of(keys, Submission))
+    return keys.difference(keys_of(keys, Seen, Chunk)).union(owners, begun)
 
 
 def judge(state: State, keys: set[str], horizon: int) -> tuple[list[str], list[str]]:
@@ -48,6 +52,10 @@ def _still_needed(state: State, record: Record) -> bool:
             return True
         case Task():
             return not record.ended
+        case Submission():
+            # It shows that the task was begun through the bridge, so that its end is announced.
+            task: Task | None = state.records[task_key(record.id)]
+            return bool(task and not task.ended)
         case Session():
             return bool(state.open_tasks(state.lineage(record.runtime, record.id)[-1]))
     return False
@@ -57,3 +65,9 @@ def abandoned(state: State, kept: list[str]) -> list[Task]:
     """The tasks among `kept` that have no pending request, and so no deadline to wait for."""
     tasks: list[Task] = [state.records[key] for key in keys_of(kept, Task)]
     return [task for task in tasks if not task.pending]
+
+
+def listings(state: State, gone: list[str]) -> list[str]:
+    """The members of the index `sessions` that go with these records."""
+    sessions: list[Session] = [state.records[key] for key in keys_of(gone, Session)]
+    return [listing for session in sessions if (listing := session.listing)]

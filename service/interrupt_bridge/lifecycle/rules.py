@@ -15,7 +15,7 @@ from typing import Any
 from msgspec import Struct
 
 from interrupt_bridge.lifecycle import artifacts, interrupts, properties, sessions
-from interrupt_bridge.lifecycle.event import Event, Policy, Verdict
+from interrupt_bridge.lifecycle.event import Event, RuleSettings, Unusable, Verdict
 from interrupt_bridge.lifecycle.loaded_state import State
 from interrupt_bridge.lifecycle.loads import (
     NoSession,
@@ -27,12 +27,11 @@ from interrupt_bridge.lifecycle.loads import (
     updated_part,
     wanted_task,
 )
-from interrupt_bridge.lifecycle.records import SEEN
 from interrupt_bridge.lifecycle.states import Suppressed
 
 
 class Rule(Struct, frozen=True):
-    apply: Callable[[State, Event, Any, Policy], Verdict]
+    apply: Callable[[State, Event, Any, RuleSettings], Verdict]
     loads: list[Callable[[Event, Any], None]]
     """The records that it reads, as functions of `loads.py`."""
     skippable: bool = False
@@ -51,6 +50,9 @@ RULES: dict[type[properties.Properties], Rule] = {
     properties.SessionError: Rule(sessions.session_error, [session], skippable=True),
     properties.SessionUpdated: Rule(sessions.session_updated, [described_session, new_parent]),
     properties.SessionDeleted: Rule(sessions.session_deleted, [described_session]),
+    properties.SessionMessage: Rule(
+        sessions.session_message, [session, wanted_task], skippable=True
+    ),
     properties.TaskStarted: Rule(sessions.task_started, [session, wanted_task]),
     properties.TaskEnded: Rule(sessions.task_ended, [session]),
     properties.MessageUpdated: Rule(artifacts.message_updated, [session], skippable=True),
@@ -73,12 +75,28 @@ def name_records(event: Event) -> bool:
     return True
 
 
-def apply(state: State, event: Event, policy: Policy) -> Verdict:
-    """Apply one event. `state` must hold the records of `event.keys()`."""
+def apply(state: State, event: Event, settings: RuleSettings) -> Verdict:
+    """Apply one event. `state` must hold its records, and know if it was seen."""
     seen, body = event.seen_key, event.properties
-    if seen and state.records[seen]:
+    if seen in state.seen:
         return Suppressed.DUPLICATE_EVENT
-    verdict = RULES[type(body)].apply(state, event, body, policy)
+    earlier = len(state.updates) if event.traceparent else 0
+    try:
+        verdict = RULES[type(body)].apply(state, event, body, settings)
+    except Unusable:
+        if event.origin.linked:
+            return Suppressed.CONFLICT
+        raise
+    if event.traceparent:
+        for update in state.updates[earlier:]:
+            # A resolved update stays in the trace of its ask.
+            update.traceparent = update.traceparent or event.traceparent
+    if event.origin.linked:
+        for key in (event.session_key, event.parent_key):
+            if key and (known := state.records[key]) and not known.linked:
+                known.linked = True
+                state.save_session(known, event.at)
     if seen:
-        state.records[seen] = state.changed[seen] = SEEN
+        state.seen.add(seen)
+        state.newly_seen.append(seen)
     return verdict

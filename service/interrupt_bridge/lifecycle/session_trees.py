@@ -3,7 +3,7 @@
 from itertools import chain
 
 from interrupt_bridge.lifecycle import tasks
-from interrupt_bridge.lifecycle.event import Event, Policy
+from interrupt_bridge.lifecycle.event import Event, RuleSettings
 from interrupt_bridge.lifecycle.loaded_state import State
 from interrupt_bridge.lifecycle.records import Session, Task
 from interrupt_bridge.lifecycle.states import Reason, SessionPhase, TaskState
@@ -17,10 +17,10 @@ def enter(state: State, event: Event) -> list[Session]:
     at = event.at
     known: Session | None = state.records[event.session_key]
     if known and not known.parent:
-        line = [known]
+        lineage = [known]
     else:
-        line = state.lineage(event.origin.runtime, event.session_id)
-    session, root = line[0], line[-1]
+        lineage = state.lineage(event.origin.runtime, event.session_id)
+    session, root = lineage[0], lineage[-1]
     if event.directory and event.directory != session.directory:
         session.directory = event.directory
         state.save_session(session, at)
@@ -30,28 +30,28 @@ def enter(state: State, event: Event) -> list[Session]:
         state.save_session(root, at)
     if session is not root:
         # Saving keeps a record from being forgotten. A subagent needs each parent to find its root.
-        for member in line:
+        for member in lineage:
             state.save_session(member, at)
         if session.task:
             state.save_task(state.tasks[session.task], at)
     if root.task:
         state.save_task(state.tasks[root.task], at)
-    return line
+    return lineage
 
 
-def task_for(state: State, event: Event, root: Session, policy: Policy) -> Task:
+def task_for(state: State, event: Event, root: Session, settings: RuleSettings) -> Task:
     """The root's open task. A new one is opened if there is none or the event names another."""
     if root.task:
         task = state.tasks[root.task]
         if event.origin.task_id in (None, task.id, task.producer_id):
             return task
         tasks.end_task(state, task, event.at, TaskState.COMPLETED, Reason.TURN_ENDED)
-    return tasks.open_task(state, event, root, policy.stream)
+    return tasks.open_task(state, event, root, settings.stream)
 
 
-def start(state: State, event: Event, root: Session, policy: Policy) -> Task:
+def start(state: State, event: Event, root: Session, settings: RuleSettings) -> Task:
     """Begin the root's turn, or go on with it."""
-    task = task_for(state, event, root, policy)
+    task = task_for(state, event, root, settings)
     if root.canceled:
         root.canceled = False
         state.save_session(root, event.at)
@@ -60,9 +60,9 @@ def start(state: State, event: Event, root: Session, policy: Policy) -> Task:
     return task
 
 
-def set_phase(state: State, line: list[Session], phase: str, at: int) -> None:
-    """Set the phase of `line[0]`, and keep its root's set of busy subagents in step."""
-    session, root = line[0], line[-1]
+def set_phase(state: State, lineage: list[Session], phase: str, at: int) -> None:
+    """Set the phase of `lineage[0]`, and keep its root's set of busy subagents in step."""
+    session, root = lineage[0], lineage[-1]
     if session.phase != phase:
         session.phase = phase
         state.save_session(session, at)

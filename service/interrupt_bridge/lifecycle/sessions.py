@@ -2,40 +2,41 @@
 
 from zlib import crc32
 
+from interrupt_bridge.display.visible_text import shorten
 from interrupt_bridge.lifecycle import properties, session_trees, tasks
-from interrupt_bridge.lifecycle.event import Event, Policy, Unusable, Verdict
+from interrupt_bridge.lifecycle.event import Event, RuleSettings, Unusable, Verdict
 from interrupt_bridge.lifecycle.loaded_state import State
-from interrupt_bridge.lifecycle.records import Task
+from interrupt_bridge.lifecycle.records import NEVER_LISTED, Mark, Task
 from interrupt_bridge.lifecycle.states import Reason, SessionPhase, Suppressed, TaskStage, TaskState
-from interrupt_bridge.lifecycle.visible_text import shorten
 
 ABORT = "MessageAbortedError"
 MAX_ERROR = 2000
 MAX_TITLE = 200
+MAX_MESSAGE = 16_384
 MAX_RETRY_REASONS = 16
 
 
 def session_status(
-    state: State, event: Event, body: properties.SessionStatus, policy: Policy
+    state: State, event: Event, body: properties.SessionStatus, settings: RuleSettings
 ) -> Verdict:
     status = body.status
     if status.type == "idle":
-        return session_idle(state, event, body, policy)
+        return session_idle(state, event, body, settings)
     if status.type not in ("busy", "retry"):
         return Suppressed.UNKNOWN_STATUS
-    line = session_trees.enter(state, event)
-    if len(line) == 1:
-        session_trees.start(state, event, line[0], policy)
+    lineage = session_trees.enter(state, event)
+    if len(lineage) == 1:
+        session_trees.start(state, event, lineage[0], settings)
     reason = None
     if status.type == "retry":
         reason = shorten(status.message or "The provider failed", MAX_ERROR)
-    if line[0].task:
-        task = state.tasks[line[0].task]
+    if lineage[0].task:
+        task = state.tasks[lineage[0].task]
         task.mark_running()
         task.error = reason
-    if reason and (task_id := line[0].task or line[-1].task):
+    if reason and (task_id := lineage[0].task or lineage[-1].task):
         _tell_of_retry(state, state.tasks[task_id], event.at, reason)
-    session_trees.set_phase(state, line, SessionPhase.BUSY, event.at)
+    session_trees.set_phase(state, lineage, SessionPhase.BUSY, event.at)
     return None
 
 
@@ -46,32 +47,32 @@ def _tell_of_retry(state: State, task: Task, at: int, reason: str) -> None:
         tasks.publish(state, task, at, task.state, message=f"Retrying: {reason}")
 
 
-def task_started(state: State, event: Event, _: object, policy: Policy) -> Verdict:
-    line = session_trees.enter(state, event)
-    if len(line) > 1:
+def task_started(state: State, event: Event, _: object, settings: RuleSettings) -> Verdict:
+    lineage = session_trees.enter(state, event)
+    if len(lineage) > 1:
         return Suppressed.NOT_A_ROOT
-    before = line[0].task
-    task = session_trees.start(state, event, line[0], policy)
+    before = lineage[0].task
+    task = session_trees.start(state, event, lineage[0], settings)
     if task.id != before:
         task.mark_starting()
-        session_trees.set_phase(state, line, SessionPhase.UNKNOWN, event.at)
+        session_trees.set_phase(state, lineage, SessionPhase.UNKNOWN, event.at)
     return None
 
 
-def session_idle(state: State, event: Event, _: object, policy: Policy) -> Verdict:
-    line = session_trees.enter(state, event)
-    session, root = line[0], line[-1]
+def session_idle(state: State, event: Event, _: object, settings: RuleSettings) -> Verdict:
+    lineage = session_trees.enter(state, event)
+    session, root = lineage[0], lineage[-1]
     if session.task and state.tasks[session.task].stage == TaskStage.STARTING:
         return Suppressed.EARLIER_TURN
     for task in state.open_tasks(root):
         tasks.expire(state, task, event.at, Reason.TURN_ENDED, of={session.id})
-    session_trees.set_phase(state, line, SessionPhase.IDLE, event.at)
+    session_trees.set_phase(state, lineage, SessionPhase.IDLE, event.at)
     session_trees.settle(state, root, event.at)
     return None
 
 
 def session_error(
-    state: State, event: Event, body: properties.SessionError, policy: Policy
+    state: State, event: Event, body: properties.SessionError, settings: RuleSettings
 ) -> Verdict:
     error = body.error
     if isinstance(error, properties.Error):
@@ -87,14 +88,41 @@ def session_error(
     return None
 
 
-def session_deleted(state: State, event: Event, _: object, policy: Policy) -> Verdict:
-    return _cancel(state, event, deleted=True)
+def session_deleted(state: State, event: Event, _: object, settings: RuleSettings) -> Verdict:
+    verdict = _cancel(state, event, deleted=True)
+    state.relist(state.lineage(event.origin.runtime, event.session_id)[0], NEVER_LISTED, event.at)
+    return verdict
+
+
+def session_message(
+    state: State, event: Event, body: properties.SessionMessage, _: RuleSettings
+) -> Verdict:
+    session = state.lineage(event.origin.runtime, event.session_id)[0]
+    if session.parent:
+        return Suppressed.NOT_A_ROOT
+    # What became of a message may be learned after the end of the task that it was sent to.
+    task: Task | None = state.records[event.task_key] if event.task_key else None
+    if not task or (task.runtime, task.root) != (session.runtime, session.id):
+        task = state.tasks[session.task] if session.task else None
+    if task is None:
+        return Suppressed.NO_OPEN_TASK
+    mark = Mark(
+        event.at,
+        place=(task.chunks, len(task.output)),
+        kind="message",
+        id=body.id,
+        text=body.text and shorten(body.text, MAX_MESSAGE),
+        delivery=body.delivery,
+        problem=body.problem and shorten(body.problem, MAX_ERROR),
+    )
+    state.add_mark(task, mark)
+    return None
 
 
 def _cancel(state: State, event: Event, *, deleted: bool) -> Verdict:
     """Stop the session and all below it: end their tasks, and expire their requests."""
-    line = session_trees.enter(state, event)
-    session, root = line[0], line[-1]
+    lineage = session_trees.enter(state, event)
+    session, root = lineage[0], lineage[-1]
     below = state.subtree(session)
     # An agent that never reports busy could not clear the mark, so its abort does not set it.
     running = root.task and state.tasks[root.task].stage == TaskStage.RUNNING
@@ -114,7 +142,9 @@ def _cancel(state: State, event: Event, *, deleted: bool) -> Verdict:
     return None
 
 
-def task_ended(state: State, event: Event, body: properties.TaskEnded, policy: Policy) -> Verdict:
+def task_ended(
+    state: State, event: Event, body: properties.TaskEnded, settings: RuleSettings
+) -> Verdict:
     root = state.lineage(event.origin.runtime, event.session_id)[-1]
     task = next((t for t in state.open_tasks(root) if body.task_id in (t.id, t.producer_id)), None)
     if task is None:
@@ -122,13 +152,16 @@ def task_ended(state: State, event: Event, body: properties.TaskEnded, policy: P
     outcome: str | None = body.state
     if body.reason == Reason.ABANDONED:
         # The sweep saw a quiet task, but other events may have been ahead of this one.
-        if task.pending or event.at - task.at < policy.dedup_window_ms:
+        if task.pending or event.at - task.at < settings.dedup_window_ms:
             return Suppressed.TASK_ACTIVE
         # An agent that only asks never ends its tasks. That is no failure, so none is published.
         outcome = outcome if task.stage == TaskStage.RUNNING else None
     reason = body.reason or Reason.TURN_ENDED
     task.error = shorten(body.message or task.error or reason, MAX_ERROR)
     state.save_task(task, event.at)
+    if task.stage == TaskStage.STARTING and root.id == body.task_id:
+        # Its message reached no runtime, and its id only stands in for a session's.
+        state.relist(root, NEVER_LISTED, event.at)
     tasks.end_task(state, task, event.at, outcome, reason)
     if task.root == root.id:
         root.busy.clear()
@@ -139,7 +172,7 @@ def task_ended(state: State, event: Event, body: properties.TaskEnded, policy: P
 
 
 def session_updated(
-    state: State, event: Event, body: properties.SessionUpdated, _: Policy
+    state: State, event: Event, body: properties.SessionUpdated, _: RuleSettings
 ) -> Verdict:
     runtime, info = event.origin.runtime, body.info
     session = state.lineage(runtime, event.session_id)[0]
@@ -155,6 +188,7 @@ def session_updated(
         root = above[-1]
         session.parent = above[0].id
         state.index_child(session)
+        state.relist(session, NEVER_LISTED, event.at)
         root.adopted += session.adopted + ((session.task,) if session.task else ())
         root.busy |= session.busy | ({session.id} if session.phase == SessionPhase.BUSY else set())
         session.adopted, session.busy = (), set()

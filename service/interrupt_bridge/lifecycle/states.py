@@ -1,6 +1,7 @@
 """The states of sessions, tasks and requests, and how the three work together.
 
-Start here. `rules.py` says which rule takes which event, and docs/contract.md lists every case.
+Start here. `rules.py` says which rule takes which event, and docs/reference/contract.md lists
+every case.
 
 A *session* is a conversation in an agent. One that has a parent is a subagent's; one that has
 none is a *root*. A root and all the sessions below it are a *tree*.
@@ -27,6 +28,7 @@ Session (`SessionPhase`)
     any --`task.started` that opens a task--> UNKNOWN
 
 Only IDLE lets a task complete. So an agent that sends asks and replies alone keeps one task open.
+A durable ask's session is IDLE from the start, so its task completes with its prompt.
 
 Task, as the rules track it (`TaskStage`)
 
@@ -98,6 +100,16 @@ class TaskState:
     CANCELED: Final = "canceled"
 
 
+class WordsStage:
+    """Whether the agent's latest text introduces the call that it may ask about next."""
+
+    FRESH: Final = 0
+    ACTED_ON: Final = 1
+    """A call has ended since. Those that began beside it are still introduced by the text."""
+    STALE: Final = 2
+    """Another call has begun after that, with no text of its own."""
+
+
 class InterruptPhase:
     """Which of a request's two updates this is."""
 
@@ -123,6 +135,8 @@ class Reason:
     TURN_ENDED: Final = "turn_ended"
     CANCELED: Final = "canceled"
     RUNTIME_LOST: Final = "runtime_lost"
+    UNCONFIRMED: Final = "unconfirmed"
+    """An answer was sent, and for a minute nothing showed whether the agent got it."""
     ABANDONED: Final = "abandoned"
     """The task had no event and no pending request for a whole `--dedup-window`."""
     UNSPECIFIED: Final = "unspecified"
@@ -143,6 +157,8 @@ class Suppressed:
     NO_OPEN_TASK: Final = "no_open_task"
     TASK_ACTIVE: Final = "task_active"
     """A task that the sweep took for abandoned has had an event since."""
+    CONFLICT: Final = "conflict"
+    """A linked machine's event contradicts an earlier one. A dead letter would warn everyone."""
     NOT_OUTPUT: Final = "not_output"
     """The part is not the root agent's text, reasoning or tool call in the open task."""
 

@@ -10,6 +10,8 @@ from typing import Any, cast
 from interrupt_bridge.lifecycle.event import Event
 from interrupt_bridge.lifecycle.loaded_state import Interrupt, State, StatusChange
 from interrupt_bridge.lifecycle.records import (
+    NEVER_LISTED,
+    Mark,
     Page,
     Request,
     Session,
@@ -47,6 +49,12 @@ def publish(
     interrupt: Interrupt | None = None,
     message: str | None = None,
 ) -> None:
+    # A burst of prompts moves its session in the list only once a second.
+    if task.ended or at // 1000 != task.state_at // 1000 or not task.sequence:
+        root: Session = state.records[session_key(task.runtime, task.root)]
+        if root.listed_at != NEVER_LISTED:
+            root.last_task = task.id  # An earlier release may have opened it.
+            state.relist(root, max(at, 1), at)
     task.sequence += 1
     task.state = task_state
     task.state_at = at
@@ -59,7 +67,12 @@ def open_task(state: State, event: Event, root: Session, stream: str) -> Task:
     # Derived from the entry, so that every worker and every retry picks the same id.
     token = blake2b(f"{stream} {event.entry}".encode(), digest_size=12).hexdigest()
     wanted = event.origin.task_id
-    free = wanted if wanted and state.records[task_key(wanted)] is None else None
+    holder: Task | None = state.records[task_key(wanted)] if wanted else None
+    free = None if holder else wanted
+    if event.origin.linked:
+        root.linked = True
+        # Only the gateway gives a context, and then the task's id is its choice too.
+        free = free if event.origin.context_id else None
     task = Task(
         event.at,
         id=free or f"task_{token}",
@@ -67,12 +80,14 @@ def open_task(state: State, event: Event, root: Session, stream: str) -> Task:
         runtime=root.runtime,
         provider=event.origin.provider,
         root=root.id,
-        context=root.context or root.id,
+        context=root.context or root.own_context,
         waiting={},
         producer_id=None if free else wanted,
+        previous=root.last_task,
+        continues=holder is not None and holder.runtime == root.runtime,
     )
     state.add_task(task)
-    root.task = task.id
+    root.task = root.last_task = task.id
     state.save_session(root, event.at)
     return task
 
@@ -83,16 +98,16 @@ def end_task(state: State, task: Task, at: int, outcome: str | None, reason: str
     task.mark_ended()
     task.error = task.error if outcome == TaskState.FAILED else None
     if outcome:
-        publish(state, task, at, outcome, message=_last_words(task))
+        publish(state, task, at, outcome, message=_closing_message(task))
     state.save_task(task, at)
-    line = state.lineage(task.runtime, task.root)
-    line[0].task = None
-    line[-1].adopted = tuple(other for other in line[-1].adopted if other != task.id)
-    state.save_session(line[0], at)
-    state.save_session(line[-1], at)
+    lineage = state.lineage(task.runtime, task.root)
+    lineage[0].task = None
+    lineage[-1].adopted = tuple(other for other in lineage[-1].adopted if other != task.id)
+    state.save_session(lineage[0], at)
+    state.save_session(lineage[-1], at)
 
 
-def _last_words(task: Task) -> str | None:
+def _closing_message(task: Task) -> str | None:
     if not (count := task.unanswered):
         return task.error
     note = "A prompt went unanswered until its deadline."
@@ -118,7 +133,9 @@ def ask(
         state.put(page_key(task.id, number), Page(at, task.waiting))
         task.pages += (number,)
         task.waiting = {}
-    task.waiting[request_id] = (kind, session_id)
+    task.waiting[request_id] = (
+        (kind, session_id, event.traceparent, at) if event.traceparent else (kind, session_id)
+    )
     task.pending += 1
     if session_id != task.root:
         task.askers.add(session_id)
@@ -126,6 +143,11 @@ def ask(
         state.asks[task.id][session_id][request_id] = task.sequence
     key = event.request_key
     state.put(key, Request(at, RequestPhase.PENDING, kind, session_id, task.id))
+
+    # A task of prompts alone has no transcript to place them in, and is spared the record.
+    if task.artifact_updates or task.marks:
+        summary = details["display_message"].partition("\n")[0]
+        state.add_mark(task, Mark(at, (task.chunks, len(task.output)), kind, request_id, summary))
 
     subagent = None if session_id == task.root else _subagent(state, task, session_id)
     expires_at = (at + (ttl_ms if own_ms is None else own_ms) + 999) // 1000
@@ -148,8 +170,8 @@ def close(
     answers_digest: str | None = None,
 ) -> None:
     """Make a pending request CLOSED, and publish its resolved update."""
-    found = task.waiting.pop(request_id, None)
-    kind, session_id = found or _take_from_page(state, task, at, request_id)
+    entry = task.waiting.pop(request_id, None) or _take_from_page(state, task, at, request_id)
+    kind, session_id = entry[0], entry[1]
     task.pending -= 1
     if task.id in state.asks:
         del state.asks[task.id][session_id][request_id]
@@ -170,6 +192,10 @@ def close(
         task.askers.clear()
         state.asks.pop(task.id, None)
     publish(state, task, at, TaskState.WORKING, key, interrupt)
+    if len(entry) > 2:
+        resolved = cast(StatusChange, state.updates[-1])
+        resolved.traceparent, resolved.asked_at = entry[2:]
+        state.traced_waits.append(resolved)
 
 
 def expire(state: State, task: Task, at: int, reason: str, of: set[str] | None = None) -> None:
@@ -183,17 +209,17 @@ def expire(state: State, task: Task, at: int, reason: str, of: set[str] | None =
         close(state, task, at, request_id, Resolution.EXPIRED, reason)
 
 
-def _take_from_page(
-    state: State, task: Task, at: int, request_id: str
-) -> tuple[InterruptType, str]:
+def _take_from_page(state: State, task: Task, at: int, request_id: str) -> tuple[Any, ...]:
     for number in task.pages:
         page = state.page(task, number)
-        if found := page.waiting.pop(request_id, None):
+        if entry := page.waiting.pop(request_id, None):
             page.at = at
-            state.put(page_key(task.id, number), page if page.waiting else None)
-            if not page.waiting:
+            if page.waiting:
+                state.put(page_key(task.id, number), page)
+            else:
+                state.delete(page_key(task.id, number))
                 task.pages = tuple(other for other in task.pages if other != number)
-            return found
+            return entry
     raise LookupError("a pending request is missing from its task")
 
 

@@ -15,8 +15,8 @@ MAX_AMOUNT = 10**12
 
 
 def step_finished(state: State, event: Event, part: properties.Part) -> Verdict:
-    line = state.lineage(event.origin.runtime, event.session_id)
-    task_id = line[0].task or line[-1].task
+    lineage = state.lineage(event.origin.runtime, event.session_id)
+    task_id = lineage[0].task or lineage[-1].task
     # A connector that makes up for a gap sends a turn's parts again.
     if not task_id or state.records[event.part_key] or not (amounts := _amounts(part)):
         return Suppressed.NOT_OUTPUT
@@ -43,11 +43,13 @@ def published(sums: dict[str, int | float]) -> dict[str, Any]:
 def _amounts(part: properties.Part) -> dict[str, int | float]:
     tokens = part.tokens if isinstance(part.tokens, dict) else {}
     cache = tokens["cache"] if isinstance(tokens.get("cache"), dict) else {}
-    given: dict[str, Any] = {
+    reported: dict[str, Any] = {
         name: tokens.get(name) for name in ("input", "output", "reasoning", "total")
     }
-    given |= {name: cache.get(name) for name in ("read", "write")}
-    amounts: dict[str, int | float] = {name: int(n) for name, n in given.items() if _is_amount(n)}
+    reported |= {name: cache.get(name) for name in ("read", "write")}
+    amounts: dict[str, int | float] = {
+        name: int(n) for name, n in reported.items() if _is_amount(n)
+    }
     if amounts and "total" not in amounts:
         amounts["total"] = sum(amounts.values())
     return amounts | ({"cost": part.cost} if _is_amount(part.cost) else {})

@@ -51,6 +51,7 @@ class _Bridge(_Object):
     runtime: str
     offset: str
     producer_task_id: str | None = None
+    traceparent: str | None = None
 
 
 class _Metadata(_Object):
@@ -97,7 +98,11 @@ def agent_message(message_id: str, task_id: str, context_id: str, text: str) -> 
 
 
 def _status(state: str, at: int) -> dict[str, Any]:
-    return {"state": STATES[state], "timestamp": f"{_second(at // 1000)}.{at % 1000:03}Z"}
+    return {"state": STATES[state], "timestamp": timestamp(at)}
+
+
+def timestamp(at: int) -> str:
+    return f"{_second(at // 1000)}.{at % 1000:03}Z"
 
 
 @lru_cache(maxsize=8)
@@ -120,7 +125,7 @@ def artifact(piece: Piece) -> dict[str, Any]:
 def log_entry(update: StatusChange | Output, stream: str, offset: str) -> LogEntry:
     task = update.task
     session = _Session(task.root, task.provider)
-    route = _Bridge(stream, task.runtime, offset, task.producer_id)
+    route = _Bridge(stream, task.runtime, offset, task.producer_id, update.traceparent)
     if isinstance(update, StatusChange):
         place = _StreamHints(f"{task.token}:{update.sequence}", update.sequence)
         metadata = _Metadata(_Shared(session, place, update.interrupt), route)

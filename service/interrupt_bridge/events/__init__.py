@@ -1,0 +1,1 @@
+"""Events: `builders` makes them, and `entries.decode` reads them from the stream."""
