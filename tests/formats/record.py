@@ -5,13 +5,13 @@ Run it when a release stores something new. A saved file never changes.
 
 import json
 import re
-import socket
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+from interrupt_bridge.machine import host_name
 from interrupt_bridge.store.keys import FORMAT
 from interrupt_bridge.store.tokens import digest_of
 from tests.gateway.test_tokens import add, call
@@ -56,6 +56,13 @@ def commands(redis):
                     yield ["XGROUP", "CREATE", key, group["name"], group["last-delivered-id"]]
             case _:
                 yield ["SET", key, redis.get(key)]
+
+
+def restore(redis, saved):
+    with redis.pipeline(transaction=False) as pipeline:
+        for line in saved.read_text().splitlines():
+            pipeline.execute_command(*(word.encode("latin-1") for word in json.loads(line)))
+        pipeline.execute()
 
 
 def fill(rig):
@@ -108,7 +115,7 @@ def main(name):
             ]
         finally:
             server.kill()
-    this_host = re.compile(rf"\b{re.escape(socket.gethostname())}(?=[-:]\d)")
+    this_host = re.compile(rf"\b{re.escape(host_name())}(?=[-:]\d)")
     with Path(__file__).with_name(f"{FORMAT}-{name}.jsonl").open("x") as saved:
         saved.writelines(this_host.sub("host", line) + "\n" for line in lines)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from interrupt_bridge.store.keys import FORMAT
-from tests.formats.record import ADA, CROWD, FINISHED, STREAM, TEAM, TEN_YEARS, TEXT
+from tests.formats.record import ADA, CROWD, FINISHED, STREAM, TEAM, TEN_YEARS, TEXT, restore
 from tests.gateway.test_tokens import call
 from tests.support import events as e
 from tests.support.a2a import rpc, send, start_gateway
@@ -30,8 +30,7 @@ def saved(request):
 @pytest.fixture
 def stored(saved, start_redis):
     with Rig(start_redis().url, stream=STREAM) as rig:
-        for line in saved.read_text().splitlines():
-            rig.redis.execute_command(*(word.encode("latin-1") for word in json.loads(line)))
+        restore(rig.redis, saved)
         yield rig
 
 
@@ -99,3 +98,4 @@ def test_all_of_it_is_forgotten_in_time(stored):
     stored.worker("--dedup-window", 1)
     until(lambda: stored.redis.hlen(stored.key("state")) == 1, timeout=120)
     assert stored.redis.zcount(stored.key("tasks"), 0, "+inf") == 0
+    assert not any(stored.redis.hkeys(stored.key("messages")))

@@ -1,1 +1,1 @@
-"""Everything that the bridge keeps in Redis: the keys, and the scripts that change them."""
+"""Everything that is in Redis. Each module owns some of a stream's keys, and their scripts."""

@@ -2,9 +2,9 @@
 
 from pydantic import BaseModel
 
-from interrupt_bridge.store.connection import Script
 from interrupt_bridge.store.keys import position
 from interrupt_bridge.store.reader import Reader
+from interrupt_bridge.store.scripts import Script
 
 RETIRED_MS = 7 * 86400 * 1000
 
@@ -21,6 +21,14 @@ class Place(BaseModel):
     problem: str | None = None
     gaps: int = 0
     reminded: int = 0
+    given_up: int = 0
+    """How many messages failed, and were not tried again."""
+    told: dict[str, str] = {}
+    """For a person, by kind: the last update that has been dealt with. It may be past `cursor`."""
+    offline: dict[str, tuple[int, int]] = {}
+    """For a person, by runtime: when its last lease ended, and when the person was told."""
+    behind: dict[str, int] = {}
+    """For Web Push, by device: since when its push service has had a message to take."""
 
     def lag(self, last_offset: str) -> int:
         return max(position(last_offset)[1] - position(self.cursor or last_offset)[1], 0)
@@ -32,9 +40,7 @@ class Cursors(Reader):
     ) -> tuple[int, Place] | None:
         """Redis's clock and the stored place, or None if the lease is another's."""
         saved = place.model_dump_json(exclude_none=True) if place else ""
-        reply = await self.connection.run(
-            _CURSOR, [self.keys.cursors], target, owner, lease_ms, saved
-        )
+        reply = await self.run(_CURSOR, target=target, owner=owner, lease_ms=lease_ms, saved=saved)
         return (reply[0], Place.model_validate_json(reply[1])) if reply else None
 
     async def places(self) -> dict[str, Place]:

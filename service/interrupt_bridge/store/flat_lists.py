@@ -1,6 +1,6 @@
 """Scripts take and give fields as flat lists."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -10,5 +10,9 @@ def counted(entries: Iterable[Sequence[Any]]) -> Iterable[Any]:
     return chain.from_iterable((len(fields), *fields) for fields in entries)
 
 
-def pairs(flat: list[bytes]) -> dict[bytes, bytes]:
+def as_arguments(entries: Iterable[Mapping[str, str]]) -> Iterable[Any]:
+    return counted(list(chain.from_iterable(fields.items())) for fields in entries)
+
+
+def pairs(flat: list[Any]) -> dict[bytes, Any]:
     return dict(zip(flat[::2], flat[1::2], strict=True))

@@ -1,29 +1,33 @@
-"""Reading the history. commit.lua stores a prompt's two updates, and here they become a record."""
+"""A record of the history: what is stored of a resolved prompt, and how it is read.
+
+commit.lua stores `details` and `asked_at`, which it cuts from the asked update, and `ending`.
+`said`, `claim` and `requested_by` follow if the prompt has any of them.
+"""
 
 import asyncio
-from collections.abc import AsyncIterator
-from typing import Any
+import re
+from collections.abc import AsyncIterator, Callable
+from typing import Any, Literal, NotRequired, TypedDict
 
 import msgspec
 from msgspec import Raw, Struct
 
+from interrupt_bridge.display.prompt_text import display_message
 from interrupt_bridge.jobs import let_requests_leave, stop
-from interrupt_bridge.lifecycle.states import Resolution
-from interrupt_bridge.store.connection import Script
+from interrupt_bridge.lifecycle import claims, wire
+from interrupt_bridge.lifecycle.claims import Ending, Said
+from interrupt_bridge.lifecycle.details import REPLIES
+from interrupt_bridge.lifecycle.loaded_state import StatusChange
+from interrupt_bridge.lifecycle.records import digest_of_answers
+from interrupt_bridge.store import history_format_1
+from interrupt_bridge.store.flat_lists import pairs
 from interrupt_bridge.store.reader import Reader
+from interrupt_bridge.store.scripts import Script
+from interrupt_contracts.events import InterruptType
+from interrupt_contracts.history import Delivery, Via
+from interrupt_contracts.updates import Details
 
 _READ = Script("read_history")
-
-
-class Said(Struct):
-    """An answer that was given through the bridge. It is kept beside its claim until the commit."""
-
-    digest: str
-    verified: bool
-    reply: str | None
-    answers: list[list[str]] | None
-    message: str | None
-    answered_by: str | None
 
 
 class Resolved(Struct, gc=False):
@@ -33,7 +37,7 @@ class Resolved(Struct, gc=False):
     request_id: str
     runtime: str
     session_id: str
-    subagent: dict[str, str] | None
+    subagent: "_Subagent | None"
     task_id: str
     type: str
     details: Raw
@@ -45,53 +49,77 @@ class Resolved(Struct, gc=False):
     answers: list[list[str]] | None
     message: str | None
     answered_by: str | None
-    verified: bool
+    verified: bool = False
+    delivery: Delivery | None = None
+    requested_by: str | None = None
+    via: Via | None = None
 
 
-class _Interrupt(Struct, gc=False):
+class _Subagent(TypedDict):
+    session_id: str
+    title: NotRequired[str]
+
+
+class Closing(Struct, array_like=True, gc=False):
+    """The field `ending`: which prompt it was, and how its event said that it ended."""
+
     request_id: str
-    type: str
-    details: Raw = Raw(b"{}")
-    subagent: dict[str, str] | None = None
-    resolution: str | None = None
-    reply: str | None = None
-    reason: str | None = None
-    answered_by: str | None = None
+    runtime: str
+    session_id: str
+    task_id: str
+    type: InterruptType
+    at: int
+    resolution: Literal["replied", "rejected", "expired"]
+    detail: str | None
+    """A permission's reply, or the reason for expiry."""
+    answered_by: str | None
+    subagent: _Subagent | None
+    answers: list[list[str]] | None
 
 
-class _Shared(Struct, gc=False):
-    session: dict[str, str]
-    interrupt: _Interrupt
+def closing(resolved: StatusChange) -> Closing:
+    task = resolved.task
+    end: Any = resolved.interrupt
+    return Closing(
+        end.request_id,
+        task.runtime,
+        task.root,
+        task.id,
+        end.type,
+        resolved.at,
+        end.resolution,
+        end.reply or end.reason,
+        end.answered_by,
+        end.subagent,
+        resolved.answers,
+    )
 
 
-class _Metadata(Struct, gc=False):
-    shared: _Shared
-    bridge: dict[str, str]
-
-
-class _Update(Struct, gc=False):
-    taskId: str
-    status: dict[str, Any]
-    metadata: _Metadata
-
-
-_decode = msgspec.json.Decoder(dict[str, _Update]).decode
+_decode_closing = msgspec.json.Decoder(Closing).decode
+_decode_details = msgspec.json.Decoder(dict[str, Any]).decode
+_is_time = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.]+Z").fullmatch
+_DAMAGE = ValueError, KeyError, TypeError, OverflowError, RecursionError, msgspec.DecodeError
 
 
 async def pages(
-    reader: Reader, since_ms: int, by: str | None, before: str | None, *, newest_first: bool
+    reader: Reader,
+    *,
+    since_ms: int,
+    by: str | None,
+    before: str | None,
+    newest_first: bool,
+    on_unreadable: Callable[[str], None],
 ) -> AsyncIterator[list[tuple[str, Resolved]]]:
-    """Records with their ids, about a megabyte at a time. `by` only narrows them roughly."""
+    """Records with their ids, a page at a time. `by` only narrows them roughly."""
     oldest, newest = str(max(since_ms, 0)), f"({before}" if before else "+"
     command, start, end = (
         ("XREVRANGE", newest, oldest) if newest_first else ("XRANGE", oldest, newest)
     )
-    # Redis looks for its first byte, so that should be a rare one.
-    text = b'y":' + msgspec.json.encode(by) if by else b""
+    text = msgspec.json.encode(by) if by else b""
 
     def read(start: str | bytes) -> asyncio.Task[Any]:
-        arguments = command, start, end, text
-        return asyncio.create_task(reader.connection.run(_READ, [reader.keys.history], *arguments))
+        page = reader.run(_READ, command=command, first=start, final=end, text=text)
+        return asyncio.create_task(page)
 
     reading: asyncio.Task[Any] | None = read(start)
     try:
@@ -100,70 +128,81 @@ async def pages(
             # Redis reads the next page while this one is decoded and printed.
             reading = read(following) if following else None
             await let_requests_leave()
-            yield [(flat[n].decode(), _entry(*flat[n + 1 : n + 4])) for n in range(0, len(flat), 4)]
+            page = []
+            for record_id, fields in pairs(flat).items():
+                try:
+                    page.append((record_id.decode(), _record(reader.stream, pairs(fields))))
+                except _DAMAGE:
+                    on_unreadable(record_id.decode())
+            yield page
     finally:
         if reading:
             await stop(reading)
 
 
-async def complete_since(reader: Reader) -> int | None:
-    """From when no record is missing, in Unix ms. None while a worker keeps no history."""
-    names = "history_since", "history_offset", "offset"
-    since, recorded, logged = await reader.connection.call("HMGET", reader.keys.meta, *names)
-    return int(since) if since and recorded == logged else None
-
-
-def _entry(asked_json: bytes, resolved_json: bytes, more: list[bytes] | None) -> Resolved:
-    asked, resolved = _decode(asked_json)["statusUpdate"], _decode(resolved_json)["statusUpdate"]
-    shown, end, route = (
-        asked.metadata.shared,
-        resolved.metadata.shared.interrupt,
-        asked.metadata.bridge,
-    )
-    entry = Resolved(
-        *(route["stream"], end.request_id, route["runtime"], shown.session["id"]),
-        *(shown.interrupt.subagent, asked.taskId, end.type, shown.interrupt.details),
-        *(asked.status["timestamp"], resolved.status["timestamp"]),
-        *(end.resolution, end.reason, end.reply),
-        answers=None,
+def _record(stream: str, fields: dict[bytes, bytes]) -> Resolved:
+    if b"asked" in fields:
+        fields = history_format_1.converted(fields)
+    end = _decode_closing(fields[b"ending"])
+    expired = end.resolution == "expired"
+    # Checked here, so that no screen fails on a damaged record.
+    if not _is_time(fields[b"asked_at"]) or not (expired or end.detail in (None, *REPLIES)):
+        raise ValueError("not a time, or not a reply")
+    record = Resolved(
+        stream=stream,
+        request_id=end.request_id,
+        runtime=end.runtime,
+        session_id=end.session_id,
+        subagent=end.subagent,
+        task_id=end.task_id,
+        type=end.type,
+        details=_whole(fields[b"details"]),
+        asked_at=fields[b"asked_at"].decode(),
+        resolved_at=wire.timestamp(end.at),
+        resolution=end.resolution,
+        reason=end.detail if expired else None,
+        reply=None if expired else end.detail,
+        answers=end.answers,
         message=None,
         answered_by=end.answered_by,
-        verified=False,
+        requested_by=fields.get(b"requested_by", b"").decode() or None,
+        via=None if expired else "terminal",
     )
-    if more:
-        labels, said, claim = more
-        entry.answers = msgspec.json.decode(labels) if labels else None
-        if said:
-            _add_answer(
-                entry, msgspec.json.decode(said[1:], type=Said), said[:1] == b"1", claim.decode()
-            )
-    return entry
+    if said := fields.get(b"said"):
+        _add_answer(record, said, fields[b"claim"])
+    return record
 
 
-def _add_answer(entry: Resolved, said: Said, confirms: bool, claim: str) -> None:
-    """Add what was said, if that is the answer which the agent got."""
-    owner_and_marks = claim.split()[1:]
-    if said.digest not in owner_and_marks:
+def _whole(stored: bytes) -> Raw:
+    """A short prompt is stored without its `display_message`, which follows from the rest."""
+    details = _decode_details(stored)
+    Details.model_validate({"display_message": ""} | details)
+    if "display_message" in details:
+        return Raw(stored)
+    text = msgspec.json.encode(display_message(details))
+    return Raw(b'%s,"display_message":%s}' % (stored[:-1], text))
+
+
+def _add_answer(record: Resolved, stored_said: bytes, stored_claim: bytes) -> None:
+    """Add what was said through the bridge, unless the agent is known not to have got it."""
+    # Format 1 put 1 before it if the connector marked each step, and else 0.
+    said = msgspec.json.decode(stored_said.lstrip(b"01"), type=Said)
+    if stored_claim[:1].isdigit():
+        claim = claims.from_format_1(stored_claim, connector_marks=stored_said.startswith(b"1"))
+    else:
+        claim = claims.decode(stored_claim)
+    ending = Ending(
+        type=record.type,
+        resolution=record.resolution,
+        detail=record.reason or record.reply,
+        answers_digest=None if record.answers is None else digest_of_answers(record.answers),
+        answered_by=record.answered_by,
+    )
+    if not (verdict := claims.judge(claim, said, ending)):
         return
-    delivered = "taken" in owner_and_marks
-    if not delivered:
-        # Another kind of connector confirms only by its event, which must then agree in full.
-        if (
-            confirms
-            or not _agrees(entry, said)
-            or entry.answered_by not in (None, said.answered_by)
-        ):
-            return
-        delivered = entry.answered_by is not None
-    if entry.type == "permission" and (said.reply, entry.reply) != ("always", "once"):
-        entry.reply = said.reply
-    entry.answers, entry.message, entry.answered_by = said.answers, said.message, said.answered_by
-    entry.verified = delivered and said.verified
-
-
-def _agrees(entry: Resolved, said: Said) -> bool:
-    if entry.type == "permission":
-        return entry.reply == said.reply or (said.reply, entry.reply) == ("always", "once")
-    if said.answers is None:
-        return entry.resolution == Resolution.REJECTED
-    return entry.resolution == Resolution.REPLIED and entry.answers in (None, said.answers)
+    if record.type == "permission":
+        narrowed = claim.narrowed or (said.reply, record.reply) == ("always", "once")
+        record.reply = "once" if narrowed else said.reply
+    record.answers, record.message = said.answers, said.message
+    record.answered_by, record.via = said.answered_by, said.via
+    record.verified, record.delivery = verdict.verified, verdict.delivery

@@ -45,8 +45,8 @@ class RedisUrl:
                 self._database(parts.path)
         except ValueError:
             raise SettingError(BAD_URL) from None
-        given = (value for name, value in self._query.items() if name.endswith("password"))
-        self.secrets = list(filter(None, (unquote(parts.password or ""), *given)))
+        passwords = (value for name, value in self._query.items() if name.endswith("password"))
+        self.secrets = list(filter(None, (unquote(parts.password or ""), *passwords)))
 
     def _check_options(self) -> None:
         scheme = self._parts.scheme
@@ -59,10 +59,10 @@ class RedisUrl:
                 raise SettingError(f"--redis-url: the option {name!r} needs redis+sentinel://")
 
     def _database(self, path: str) -> int:
-        given = list(filter(None, (path.strip("/"), self._query.get("db"))))
-        if not all(number.isascii() and number.isdigit() for number in given):
+        named = list(filter(None, (path.strip("/"), self._query.get("db"))))
+        if not all(number.isascii() and number.isdigit() for number in named):
             raise SettingError("--redis-url: the database, after / or db=, must be a number")
-        if len(numbers := set(map(int, given))) > 1:
+        if len(numbers := set(map(int, named))) > 1:
             raise SettingError("--redis-url: the path and db= name different databases")
         return max(numbers, default=0)
 

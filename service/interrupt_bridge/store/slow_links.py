@@ -38,7 +38,14 @@ class _Patient(AbstractConnection):
             await self.connect()  # type: ignore[no-untyped-call]
         size = len(command) if isinstance(command, bytes | str) else sum(map(len, command))
         self.socket_timeout = SILENCE_SECONDS + size / SLOWEST_BYTES_A_SECOND
+        task = asyncio.current_task()
+        assert task is not None
+        cancellations = task.cancelling()
         await super().send_packed_command(command, check_health)
+        if task.cancelling() > cancellations:
+            # Python 3.11's `wait_for`, which redis-py uses, drops one that comes as the send ends.
+            await self.disconnect(nowait=True)  # Or the next call would read this one's reply.
+            raise asyncio.CancelledError
 
 
 @cache

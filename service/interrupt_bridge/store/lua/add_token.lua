@@ -1,15 +1,17 @@
 #!lua
--- Stores a token's record, unless its name is in use.
+-- Stores a token's record, unless its name is in use or the stream has its limit of tokens.
 --
--- KEYS: tokens
--- ARGV: the token's digest, its name, its record
--- Returns: 1, also for a repeat, or 0
-local stored = redis.call('HGETALL', KEYS[1])
+-- KEYS: tokens, audit, meta
+-- ARGV: digest, name, record, limit, note
+-- Returns: 'added' (also for a repeat), 'name in use' or 'full'
+local stored = redis.call('HGETALL', tokens)
 for i = 1, #stored, 2 do
-  local parsed, record = pcall(cjson.decode, stored[i + 1])
-  if parsed and type(record) == 'table' and record.name == ARGV[2] then
-    return stored[i] == ARGV[1] and 1 or 0
+  local parsed, token = pcall(cjson.decode, stored[i + 1])
+  if parsed and type(token) == 'table' and token.name == name then
+    return stored[i] == digest and 'added' or 'name in use'
   end
 end
-redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
-return 1
+if #stored / 2 >= tonumber(limit) then return 'full' end
+audit_note(audit, meta, note)
+redis.call('HSET', tokens, digest, record)
+return 'added'

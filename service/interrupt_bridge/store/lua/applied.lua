@@ -3,10 +3,11 @@
 -- cursor: after a failover, the entry may be gone and the cursor never reach it.
 --
 -- KEYS: meta, input
--- ARGV: an entry's id, or a time in the form of one
+-- ARGV: wanted
+-- `wanted` is an entry's id, or a time in the form of one.
 -- Returns: 1 or 0
-local cursor, wanted = redis.call('HGET', KEYS[1], 'cursor') or '0-0', ARGV[1]
-local unread = redis.call('XRANGE', KEYS[2], '(' .. cursor, '+', 'COUNT', 1)[1]
+local cursor = redis.call('HGET', meta, 'cursor') or '0-0'
+local unread = redis.call('XRANGE', input, '(' .. cursor, '+', 'COUNT', 1)[1]
 if not unread then return 1 end
 -- An id that is ahead of the clock may have been added before the time in question.
 local soon = digits(now_ms() + 1000) .. '-0'

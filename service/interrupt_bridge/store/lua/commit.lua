@@ -2,32 +2,31 @@
 -- Commits the result of a batch: all of it, or none. It knows no rule.
 --
 -- KEYS: input, log, dead, journal, meta, state, pending, tasks, open, runtimes, deadlines,
---   history, answers
--- ARGV: the revision that the batch was computed from, the new revision, the plan, keys, records
---   and updates (see `Commit` in commit.py), then each dead letter as a count and its fields
+--   history, answers, messages, sessions
+-- ARGV: old_revision, new_revision, packed_plan, packed_keys, record_lines, update_lines,
+--   ending_lines, ...
+-- `Commit` in commit.py explains these. The rest is each dead letter, as a count and its fields.
 -- Requires: the revision is unchanged, and a delivered batch begins right after the cursor.
 -- Returns: {'committed', failed publishes} or {'conflict'}. A repeat of a commit whose reply was
 --   lost writes nothing and says 'committed'.
-local input, log, dead, journal, meta, state, pending, tasks, open, runtimes = unpack(KEYS)
-local deadlines, history, answers = unpack(KEYS, 11)
-local old_revision, new_revision = ARGV[1], ARGV[2]
 
 -- Redis does not roll back, so everything that can fail is checked before the first write.
 local problem = wrong_type({
-  'stream', 'stream', 'stream', 'stream', 'hash', 'hash', 'zset', 'zset', 'zset', 'zset', 'zset',
-  'stream', 'hash',
+  [input] = 'stream', [log] = 'stream', [dead] = 'stream', [journal] = 'stream',
+  [history] = 'stream', [meta] = 'hash', [state] = 'hash', [answers] = 'hash', [pending] = 'zset',
+  [tasks] = 'zset', [open] = 'zset', [runtimes] = 'zset', [deadlines] = 'zset',
+  [messages] = 'hash', [sessions] = 'zset',
 }) or forbidden({
   {'XADD', log, '*', '', ''}, {'XACK', input, '', '0'}, {'HSET', state, '', ''},
   {'HDEL', state, ''}, {'HINCRBY', meta, '', '1'}, {'ZADD', tasks, '0', ''}, {'ZREM', open, ''},
 })
 if problem then return problem end
 
-local revision, cursor, logged, recorded =
-  unpack(redis.call('HMGET', meta, 'revision', 'cursor', 'offset', 'history_offset'))
+local revision, cursor = unpack(redis.call('HMGET', meta, 'revision', 'cursor'))
 if revision == new_revision then return {'committed', 0} end
 if revision ~= old_revision then return {'conflict'} end
 
-local plan = cmsgpack.unpack(ARGV[3])
+local plan = cmsgpack.unpack(packed_plan)
 if plan.delivered then
   -- An event that expires many prompts takes several commits. If it is the first of a delivery,
   -- this commit finishes no entry, so the check below cannot tell whether one was left out.
@@ -51,17 +50,23 @@ local function lines(text)
   return found
 end
 
-local keys = ARGV[4] ~= '' and cmsgpack.unpack(ARGV[4]) or {}
-local records, updates = lines(ARGV[5]), lines(ARGV[6])
--- The HSET begins with the copies of asked updates, whose places are replaced by their JSON.
-local written, size, deleted = plan.copies, #plan.copies, plan.dropped
-for i = 2, size, 2 do written[i] = updates[written[i]] end
-for i = 1, #keys do
-  if records[i] == 'null' then
-    deleted[#deleted + 1] = keys[i]
-  else
-    written[size + 1], written[size + 2], size = keys[i], records[i], size + 2
-  end
+-- As in store/keys.py: 'd' for a request's asked update, and 'c' for its claim.
+local function field_beside(request, letter)
+  return letter .. string.sub(request, 2)
+end
+
+local keys = packed_keys ~= '' and cmsgpack.unpack(packed_keys) or {}
+local records, updates = lines(record_lines), lines(update_lines)
+local written, size, asks = {}, 0, #plan.copies
+for i = 1, asks do
+  local request = plan.asked[2 * i]
+  written[size + 1], written[size + 2] = request, records[i]
+  written[size + 3], written[size + 4] = field_beside(request, 'd'), updates[plan.copies[i]]
+  size = size + 4
+end
+for i = 1, #records - asks + plan.seen do
+  written[size + 1], written[size + 2] = keys[i], records[asks + i] or plan.seen_record
+  size = size + 2
 end
 
 -- The log is written first, since it is the one write that can still fail: if its id is too low.
@@ -71,43 +76,46 @@ for i = 1, #updates do
   redis.call('XADD', log, offset, 'update', updates[i])
   offset = following
 end
-append_all(dead, 7)
+append_all(dead, REST)
 
--- A record of the history is a prompt's two updates, and what is known of its answer beside them.
--- store/history.py reads it.
-local history_bytes, labels, endings, brief = 0, plan.labels, plan.endings, plan.brief
-local function record(asked, place, said, claim)
-  local fields = {'asked', asked, 'resolved', updates[place]}
-  if said or labels[place] then
-    fields[5], fields[6], fields[7], fields[8] = 'labels', labels[place] or '', 'said', said or ''
-    fields[9], fields[10] = 'claim', claim or ''
-  end
-  redis.call('XADD', history, '*', unpack(fields))
-  history_bytes = history_bytes + history_size(fields)
+-- The time and the details of an asked update. A string in JSON cannot hold these marks, since its
+-- quotes are escaped. The details end with their own text, which is kept only if it is slow to make.
+local function time_and_details(asked)
+  local find, sub = string.find, string.sub
+  local _, time = find(asked, ',"timestamp":"', 1, true)
+  local _, start = find(asked, ',"details":', time, true)
+  if not (time and start) then return '', '' end
+  local mark = #asked < 4096 and ',"display_message":' or '}}},"bridge":'
+  local last, found = start, start
+  while found do last, found = found, find(asked, mark, found + 1, true) end
+  return sub(asked, time + 1, time + 24), sub(asked, start + 1, last - 1) .. '}'
 end
-local any_answers = #endings > 0 and redis.call('HLEN', answers) > redis.call('HEXISTS', answers, '')
-local next_brief = 1
-local function record_brief_before(place)
-  while brief[next_brief] and brief[next_brief + 1] < place do
-    record(updates[brief[next_brief]], brief[next_brief + 1])
-    next_brief = next_brief + 2
+
+-- store/history.py explains a record. The claim is only copied here, and judged there.
+local history_bytes, deleted = 0, plan.deleted
+local any_answers = redis.call('HLEN', answers) > redis.call('HEXISTS', answers, '')
+for i, ending in ipairs(lines(ending_lines)) do
+  local request, asked, said = plan.prompts[i], updates[plan.prompts[i]], false
+  if not asked then
+    deleted[#deleted + 1] = field_beside(request, 'd')
+    asked = redis.call('HGET', state, deleted[#deleted])
+    said = any_answers and redis.call('HGET', answers, request)
   end
-end
-for first = 1, #endings, 100 do
-  local copies = redis.call('HMGET', state, unpack(deleted, first, math.min(first + 99, #endings)))
-  for i, asked in ipairs(copies) do
-    local place, request = endings[first + i - 1], plan.resolved[first + i - 1]
-    local said = any_answers and redis.call('HGET', answers, request)
-    local claim = said and redis.call('HGET', state, 'c' .. string.sub(request, 2))
-    record_brief_before(place)
-    if asked then record(asked, place, said, claim) end
-    if said then redis.call('HDEL', answers, request) end
+  if asked then
+    local time, details = time_and_details(asked)
+    local fields = {'details', details, 'ending', ending, 'asked_at', time}
+    local requester = plan.requested[i] and requester_of(messages, plan.requested[i])
+    if said or requester then
+      local claim = said and redis.call('HGET', state, field_beside(request, 'c'))
+      fields[7], fields[8], fields[9], fields[10] = 'said', said or '', 'claim', claim or ''
+      fields[11], fields[12] = 'requested_by', requester or ''
+    end
+    redis.call('XADD', history, '*', unpack(fields))
+    history_bytes = history_bytes + history_size(fields)
   end
+  if said then redis.call('HDEL', answers, request) end
 end
-record_brief_before(math.huge)
 if history_bytes > 0 then redis.call('HINCRBY', meta, 'history_bytes', digits(history_bytes)) end
--- A worker of the first release has committed since our last, and kept no history.
-if recorded ~= logged then redis.call('HSET', meta, 'history_since', digits(now_ms())) end
 
 call_with_all('HSET', state, written)
 call_with_all('HDEL', state, deleted)
@@ -116,15 +124,17 @@ call_with_all('ZREM', pending, plan.resolved)
 call_with_all('ZADD', deadlines, plan.deadlines)
 -- It usually holds its placeholder alone.
 if redis.call('ZCOUNT', deadlines, 0, '+inf') > 0 then call_with_all('ZREM', deadlines, plan.resolved) end
+call_with_all('HSET', messages, plan.marks)
+call_with_all('ZADD', sessions, plan.listed)
+call_with_all('ZREM', sessions, plan.unlisted)
 call_with_all('ZADD', tasks, plan.tasks)
 call_with_all('ZADD', open, plan.opened)
 call_with_all('ZREM', open, plan.ended)
 for runtime, deadline in pairs(plan.runtimes) do
   redis.call('ZADD', runtimes, 'GT', digits(deadline), runtime)
 end
-if ARGV[4] ~= '' then redis.call('XADD', journal, '*', 'keys', ARGV[4]) end
-redis.call('HSET', meta, 'cursor', plan.cursor, 'offset', plan.offset, 'revision', new_revision,
-  'history_offset', plan.offset)
+if packed_keys ~= '' then redis.call('XADD', journal, '*', 'keys', packed_keys) end
+redis.call('HSET', meta, 'cursor', plan.cursor, 'offset', plan.offset, 'revision', new_revision)
 local consumed = redis.call('HINCRBY', meta, 'consumed', plan.entries)
 
 for _, entry in ipairs(unacknowledged) do redis.call('XACK', input, plan.group, entry[1]) end
@@ -134,9 +144,9 @@ if not plan.delivered then
 end
 
 -- The channel is best effort: an ACL without it must not undo or repeat a commit.
-local failed, channel, messages = 0, plan.channel, plan.messages
-for i = 1, #messages do
-  local message = updates[messages[i]] or messages[i]
+local failed, channel, published = 0, plan.channel, plan.messages
+for i = 1, #published do
+  local message = updates[published[i]] or published[i]
   if type(redis.pcall('PUBLISH', channel, message)) == 'table' then failed = failed + 1 end
 end
 return {'committed', failed}

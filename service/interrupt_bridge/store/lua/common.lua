@@ -45,11 +45,31 @@ local function append_all(stream, at)
   return id
 end
 
+-- Gives `take` each entry's id and fields, until it returns false. True if the range has ended.
+-- XRANGE cannot bound bytes, and an entry's size is known only once read, so the steps start small.
+local function walk(command, stream, first, last, take)
+  local step = 1
+  while true do
+    local entries = redis.call(command, stream, first, last, 'COUNT', tostring(step))
+    for i = 1, #entries do
+      if not take(entries[i][1], entries[i][2]) then return false end
+    end
+    if #entries < step then return true end
+    first, step = '(' .. entries[#entries][1], math.min(2 * step, 16)
+  end
+end
+
 -- What a record of the history counts for. Redis spends about a tenth more than its text.
 local function history_size(fields)
-  local size = #fields[2] + #fields[4]
-  if fields[6] then size = size + #fields[6] + #fields[8] + #fields[10] end
+  local size = 0
+  for i = 2, #fields, 2 do size = size + #fields[i] end
   return math.floor(size * 1.1) + 100
+end
+
+-- Appends an entry of store/audit.py. trim_history.lua goes by the size that is counted here.
+local function audit_note(audit, meta, note)
+  redis.call('XADD', audit, '*', 'entry', note)
+  redis.call('HINCRBY', meta, 'audit_bytes', history_size({'entry', note}))
 end
 
 -- A runtime's last declaration. Other programs write these, so a broken one counts as none, and
@@ -60,6 +80,11 @@ local function declaration_of(connectors, runtime)
   connector['until'] = tonumber(connector['until']) or 0
   if type(connector.commands) ~= 'table' then connector.commands = {} end
   return connector
+end
+
+-- Stores a declaration that comes without `until`. cjson would turn its empty lists into objects.
+local function declare(connectors, runtime, declaration, lease_end)
+  redis.call('HSET', connectors, runtime, '{"until":' .. digits(lease_end) .. ',' .. string.sub(declaration, 2))
 end
 
 -- The declaration of the connector that holds a runtime's lease, if one does.
@@ -79,12 +104,12 @@ local function enqueue(connectors, commands, runtime, kind, command, now)
   end
 end
 
--- An error for the first of KEYS that exists with another type than `types` gives for it.
+-- An error for a key that exists with another type than `types` gives for it.
 local function wrong_type(types)
-  for i, wanted in ipairs(types) do
-    local actual = redis.call('TYPE', KEYS[i]).ok
+  for key, wanted in pairs(types) do
+    local actual = redis.call('TYPE', key).ok
     if actual ~= wanted and actual ~= 'none' then
-      return redis.error_reply('WRONGTYPE key ' .. KEYS[i] .. ' is a ' .. actual .. ', not a ' .. wanted)
+      return redis.error_reply('WRONGTYPE key ' .. key .. ' is a ' .. actual .. ', not a ' .. wanted)
     end
   end
 end

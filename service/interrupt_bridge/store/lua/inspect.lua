@@ -4,7 +4,6 @@
 -- KEYS: input, dead, meta, pending, open, workers
 -- Returns: the time, meta, entries ever added to the input and the last one's id, dead letters,
 --   pending requests, open tasks, the key of the oldest request, and the live workers
-local input, dead, meta, pending, open, workers = unpack(KEYS)
 local now, added, newest = now_ms(), 0, '0-0'
 if redis.call('EXISTS', input) == 1 then
   local stream = as_map(redis.call('XINFO', 'STREAM', input))

@@ -2,25 +2,25 @@
 -- Creates whatever is missing, notices what happened to the input, and records a heartbeat.
 -- Like a commit, it is refused when Redis is out of memory or read-only: it tests readiness.
 --
--- KEYS: input, log, meta, workers, and any other key that must exist
--- ARGV: format, group, worker, a fresh revision, then the type of each key
+-- KEYS: input, log, dead, journal, history, meta, state, connectors, answers, messages, pending,
+--   tasks, open, submitted, runtimes, workers, deadlines, owed, sessions, away, audit, policy
+-- ARGV: format, group, worker, fresh_revision, key_types
+-- `key_types` is a MessagePack map of each key to its type.
 -- Returns: {'ready', entries lost, 1 if the input was re-created}, or {'format', stored format}
-local input, log, meta, workers = unpack(KEYS)
-local format, group, worker, fresh_revision = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
-local types = {unpack(ARGV, 5)}
-
+local types = cmsgpack.unpack(key_types)
 local problem = wrong_type(types)
 if problem then return problem end
-local stored = redis.call('HGET', meta, 'format')
-if stored and stored ~= format then return {'format', stored} end
+local stored, migrating = unpack(redis.call('HMGET', meta, 'format', 'migrating'))
+if migrating or (stored and stored ~= format) then return {'format', stored} end
 
 local new_log = redis.call('EXISTS', log) == 0
-for i, key in ipairs(KEYS) do
+local has_all = redis.call('EXISTS', unpack(KEYS)) == #KEYS
+for _, key in ipairs(has_all and {} or KEYS) do
   if redis.call('EXISTS', key) == 0 then
-    if types[i] == 'stream' then
+    if types[key] == 'stream' then
       redis.call('XGROUP', 'CREATE', key, group, '0', 'MKSTREAM')
       redis.call('XGROUP', 'DESTROY', key, group)
-    elseif types[i] == 'hash' then
+    elseif types[key] == 'hash' then
       redis.call('HSET', key, '', '')
     else
       redis.call('ZADD', key, '-inf', '')
@@ -37,10 +37,7 @@ if not stored then
 end
 local cursor, consumed, offset = unpack(redis.call('HMGET', meta, 'cursor', 'consumed', 'offset'))
 consumed = tonumber(consumed)
--- The history is complete from now, if it is new or a worker that keeps none has been at work.
-if redis.call('HGET', meta, 'history_offset') ~= offset then
-  redis.call('HSET', meta, 'history_offset', offset, 'history_since', digits(now_ms()))
-end
+redis.call('HSETNX', meta, 'history_since', digits(now_ms()))
 -- Subscribers take their first offset from the log, so a new log goes on where the last ended.
 if new_log and offset ~= '0-0' then redis.call('XSETID', log, offset) end
 

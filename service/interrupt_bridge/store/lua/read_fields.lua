@@ -1,13 +1,14 @@
 #!lua flags=no-writes
--- Reads a hash's fields, in order, until their values come to a size.
+-- Reads fields of the state, in order, until their values come to a size.
 --
--- KEYS: the hash
--- ARGV: max bytes, then the fields' names
+-- KEYS: state
+-- ARGV: max_bytes, ...
+-- The rest is the fields' names.
 -- Returns: a value or nil for each of the first fields
-local found, bytes, max_bytes = {}, 0, tonumber(ARGV[1])
-for i = 2, #ARGV do
-  found[i - 1] = redis.call('HGET', KEYS[1], ARGV[i])
-  bytes = bytes + #(found[i - 1] or '')
-  if bytes >= max_bytes then break end
+local found, bytes = {}, 0
+for i = REST, #ARGV do
+  local value = redis.call('HGET', state, ARGV[i])
+  found[#found + 1], bytes = value, bytes + #(value or '')
+  if bytes >= tonumber(max_bytes) then break end
 end
 return found

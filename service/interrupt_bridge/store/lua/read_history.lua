@@ -2,25 +2,16 @@
 -- Reads a bounded page of the history.
 --
 -- KEYS: history
--- ARGV: XRANGE or XREVRANGE, its first and last id, and text that a record must hold ('' for any)
--- Returns: the last id looked at (nil at the end), and for each record its id, the asked update,
---   the resolved update, and the rest of its fields
-local history, command, from, to, text = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4]
-local found, bytes, step, find, last = {}, 0, 1, string.find, nil
-while bytes < 1048576 do
-  local entries = redis.call(command, history, from, to, 'COUNT', step)
-  for _, entry in ipairs(entries) do
-    if bytes >= 1048576 then return {'(' .. last, found} end
-    local fields = entry[2]
-    last, bytes = entry[1], bytes + #fields[2] + #fields[4] + #(fields[8] or '')
-    if find(fields[4], text, 1, true) or (fields[8] and find(fields[8], text, 1, true)) then
-      local size = #found
-      found[size + 1], found[size + 2], found[size + 3] = entry[1], fields[2], fields[4]
-      found[size + 4] = #fields > 4 and {fields[6], fields[8], fields[10]} or false
-    end
+-- ARGV: command, first, final, text
+-- The command is XRANGE or XREVRANGE. Only records that hold `text` are returned ('' for all).
+-- Returns: where the next page begins (nil at the end), and each record's id and fields in turn
+local found, bytes, find, last = {}, 0, string.find, nil
+local ended = walk(command, history, first, final, function(id, fields)
+  last, bytes = id, bytes + history_size(fields)
+  -- The ending, and what was said. Whatever lacks the first is returned, to be reported.
+  if find(fields[4] or text, text, 1, true) or find(fields[8] or '', text, 1, true) then
+    found[#found + 1], found[#found + 2] = id, fields
   end
-  if #entries < step then return {false, found} end
-  -- An entry's size is known only once it has been read, so the steps start small.
-  from, step = '(' .. last, math.min(2 * step, 32)
-end
-return {from, found}
+  return bytes < 262144
+end)
+return {not ended and '(' .. last, found}

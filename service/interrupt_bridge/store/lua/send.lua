@@ -1,7 +1,9 @@
 #!lua
 -- Queues a command that needs no claim.
 --
--- KEYS: connectors, commands
--- ARGV: runtime, the command's kind, the command
+-- KEYS: connectors, commands, audit, meta
+-- ARGV: runtime, kind, command, note
 -- Returns: 'queued' or 'offline'
-return enqueue(KEYS[1], KEYS[2], ARGV[1], ARGV[2], ARGV[3], now_ms()) and 'queued' or 'offline'
+if not enqueue(connectors, commands, runtime, kind, command, now_ms()) then return 'offline' end
+audit_note(audit, meta, note)
+return 'queued'

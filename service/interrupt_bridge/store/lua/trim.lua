@@ -1,11 +1,10 @@
 #!lua flags=allow-oom
 -- Removes a bounded part of what has outlived its retention.
 --
--- KEYS: input, log, dead, meta, runtimes, submitted
--- ARGV: group, then the retention in ms of the input, the log, the dead letters and the state
+-- KEYS: input, log, dead, meta, submitted
+-- ARGV: group, input_ms, log_ms, dead_ms, state_ms
 -- Returns: 1 if more may be left
-local input, log, dead, meta, runtimes, submitted = unpack(KEYS)
-local group, now = ARGV[1], now_ms()
+local now = now_ms()
 
 local function older_than(retention)
   return digits(math.max(now - retention, 0)) .. '-0'
@@ -23,19 +22,18 @@ local function trim(key, keep_from)
   return 0
 end
 
-local more = math.max(trim(log, older_than(ARGV[3])), trim(dead, older_than(ARGV[4])))
-redis.call('ZREMRANGEBYSCORE', runtimes, 0, digits(now - ARGV[5]))
+local more = math.max(trim(log, older_than(log_ms)), trim(dead, older_than(dead_ms)))
 -- What take.lua keeps of an attempt is of no use once its command is void.
-redis.call('ZREMRANGEBYSCORE', submitted, digits(math.min(ARGV[5], 60000) - now), -1)
+redis.call('ZREMRANGEBYSCORE', submitted, digits(math.min(state_ms, 60000) - now), -1)
 
 local cursor = redis.call('HGET', meta, 'cursor')
 if not cursor or redis.call('EXISTS', input) == 0 then return more end
-local keep_from, ours = older_than(ARGV[2]), false
+local keep_from, ours = older_than(input_ms), false
 if before(older_than(-1000), cursor) then
   -- Ids ahead of the clock do not tell an entry's age. So the cursor is noted, and what lies
   -- before it goes one retention later.
   local noted, at, due = unpack(redis.call('HMGET', meta, 'noted_cursor', 'noted_at', 'due_cursor'))
-  if not noted or now - at >= tonumber(ARGV[2]) then
+  if not noted or now - at >= tonumber(input_ms) then
     due = noted or '0-0'
     redis.call('HSET', meta, 'noted_cursor', cursor, 'noted_at', digits(now), 'due_cursor', due)
   end

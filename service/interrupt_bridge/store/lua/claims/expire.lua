@@ -1,26 +1,24 @@
 #!lua
 -- Claims overdue requests for their deadline, appends the event that expires each, and notes that
--- its runtime is owed a rejection.
+-- its runtime is owed a rejection. A claim that still holds is left alone.
 --
 -- KEYS: input, state, pending, deadlines, owed
--- ARGV: how long a claim holds in ms, then for each request: its key, claim field, runtime, event
--- A claim is `<void after, in ms> <owner>`. One that still holds, an answer's or an earlier
---   deadline's, is left alone.
+-- ARGV: ...
+-- The rest is, for each request: its key, its claim's field, its runtime and the event.
 -- Returns: the number of requests that were left alone
-local input, state, pending, deadlines, owed = unpack(KEYS)
 local now, left = now_ms(), 0
-for i = 2, #ARGV, 4 do
-  local request, claim_field, runtime, event = unpack(ARGV, i, i + 3)
-  local claim = redis.call('HGET', state, claim_field)
+for i = REST, #ARGV, 4 do
+  local request, field, runtime, event = unpack(ARGV, i, i + 3)
+  local claim = read_claim(state, field)
   if not redis.call('ZSCORE', pending, request) then
-    -- A worker of the first release resolves a request without looking here.
     redis.call('ZREM', deadlines, request)
-  elseif claim and tonumber(string.match(claim, '%d+')) > now then
+  elseif holds(claim, now) then
     left = left + 1
   else
     redis.call('XADD', input, '*', 'event', event, 'runtime', runtime)
-    redis.call('HSET', state, claim_field, digits(now + ARGV[1]) .. ' deadline')
-    redis.call('ZADD', owed, 0, request)
+    claim.state, claim['until'] = after('expire', claim) or claim.state, now + CLAIMS.hold_ms
+    save_claim(state, field, claim)
+    if CLAIMS.past_deadline[claim.state] then redis.call('ZADD', owed, 0, request) end
   end
 end
 return left

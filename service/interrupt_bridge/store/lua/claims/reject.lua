@@ -4,26 +4,31 @@
 -- it went away is withdrawn, and queued again on its return.
 --
 -- KEYS: state, owed, connectors, commands
--- ARGV: runtime, ms after which a command is void, then for each request: its key, its claim
---   field, and the command ('' if no rejection is due after all)
--- While the command is queued, the claim is `0 deadline <the command's id>`.
-local state, owed, connectors, commands = unpack(KEYS)
-local runtime, void_ms, now = ARGV[1], ARGV[2], now_ms()
+-- ARGV: runtime, ...
+-- The rest is, for each request: its key, its claim's field, and the command ('' if none is due).
+local now = now_ms()
 local online = lease_holder(connectors, runtime, now)
 
-for i = 3, #ARGV, 3 do
-  local request, claim_field, command = unpack(ARGV, i, i + 2)
-  local id, at = string.match(redis.call('HGET', state, claim_field) or '', 'deadline ((%d+)-%d+)')
-  if command == '' or (id and #redis.call('XRANGE', commands, id, id) == 0) then
+for i = REST, #ARGV, 3 do
+  local request, field, command = unpack(ARGV, i, i + 2)
+  local claim = read_claim(state, field)
+  local id = claim.rejection
+  local due = command ~= '' and CLAIMS.past_deadline[claim.state]
+  if not due or (id and #redis.call('XRANGE', commands, id, id) == 0) then
     redis.call('ZREM', owed, request)
   elseif id and not online then
     redis.call('XDEL', commands, id)
-    redis.call('HSET', state, claim_field, '0 deadline')
+    claim.rejection = nil
+    save_claim(state, field, claim)
   elseif id then
     -- A connector need not delete what it has read.
-    if now > at + void_ms then redis.call('ZREM', owed, request) end
+    if now > string.match(id, '%d+') + CLAIMS.hold_ms then redis.call('ZREM', owed, request) end
   elseif redis.call('ZSCORE', owed, request) then
-    id = enqueue(connectors, commands, runtime, 'answer', command, now)
-    if id then redis.call('HSET', state, claim_field, '0 deadline ' .. id) end
+    -- The answer that lost to the deadline must not follow the rejection.
+    if claim.command and claim.state == CLAIMS.posted_expired then
+      redis.call('XDEL', commands, claim.command)
+    end
+    claim.rejection = enqueue(connectors, commands, runtime, 'answer', command, now)
+    save_claim(state, field, claim)
   end
 end
