@@ -1,5 +1,10 @@
 """The errors that the bridge raises. Each message names the cause and holds no secret."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
 
 class BridgeError(Exception):
     """The base of all errors here."""
@@ -11,6 +16,14 @@ class SettingError(BridgeError):
 
 class RedisUnavailable(BridgeError):
     """Redis cannot be reached, or refuses a command."""
+
+
+class ServerUnavailable(RedisUnavailable):
+    """The gateway cannot be reached, or cannot reach its Redis."""
+
+
+class ReplyLost(ServerUnavailable):
+    """The request may have been carried out."""
 
 
 class NewerFormat(BridgeError):
@@ -58,12 +71,24 @@ class AnswerNotOffered(AnswerError):
     """The prompt takes only certain replies or options. The message lists them."""
 
 
+class RefusedByPolicy(AnswerError):
+    """The team's policy does not take this approval. The message says whose it takes."""
+
+
 class RuntimeOffline(AnswerError):
     """No connector that takes this command is connected to the runtime. Nothing was queued."""
 
 
 class AnswerUnconfirmed(AnswerError):
-    """The answer may have left. The runtime has it within 60 s, or never."""
+    """The answer may have left. It leaves within 60 s, or never."""
+
+
+class AskConflict(BridgeError):
+    """This id belongs to an ask with other content."""
+
+
+class TooManyAsks(BridgeError):
+    """The caller is at its limit of new or waiting asks. Nothing was asked."""
 
 
 class MalformedTools(BridgeError):
@@ -72,3 +97,10 @@ class MalformedTools(BridgeError):
 
 class ToolRefused(BridgeError):
     """A subagent may not make this call. The message is written for the model."""
+
+
+def first_problem(error: "ValidationError", *root: str) -> str:
+    """Pydantic's error in one line. It names the field and the fault, and never the value."""
+    first = error.errors(include_input=False, include_url=False)[0]
+    place = ".".join(map(str, (*root, *first["loc"])))
+    return f"{place}: {first['msg']}" if place else first["msg"]

@@ -1,18 +1,18 @@
 """Running, stopping and retrying asyncio jobs."""
 
 import asyncio
-import os
+import logging
 import random
 import signal
-import socket
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
-from secrets import token_hex
 from typing import Any, TypeVar
 
-from interrupt_bridge.errors import RedisUnavailable
+from interrupt_bridge.errors import BridgeError, RedisUnavailable
+
+log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -42,12 +42,39 @@ async def until_redis_answers(call: Callable[[], Awaitable[Result]]) -> Result:
         await backoff.wait()
 
 
+async def until_done(step: Callable[[], Awaitable[Result]]) -> Result:
+    """Try a command's step again after each failure of Redis or of the runtime."""
+    backoff = Backoff()
+    while True:
+        try:
+            return await step()
+        except BridgeError as error:
+            log.warning("a command will be retried", extra={"cause": str(error)})
+        await backoff.wait()
+
+
 async def polls(longest: float = 0.25) -> AsyncIterator[None]:
     """Yield at once, and then after ever longer pauses."""
     pause = 0.001
     while True:
         yield
-        await asyncio.sleep(pause := min(2 * pause, longest))
+        pause = min(2 * pause, longest)
+        await asyncio.sleep(pause)
+
+
+async def until(condition: Callable[[], object]) -> None:
+    async for _ in polls():
+        if condition():
+            return
+
+
+async def at_most(seconds: float, job: Awaitable[object], *ignored: type[Exception]) -> bool:
+    """Wait for the job, but give it up after so long. False then, or if it raises an `ignored`."""
+    with suppress(TimeoutError, *ignored):
+        async with asyncio.timeout(seconds):
+            await job
+            return True
+    return False
 
 
 async def let_requests_leave() -> None:
@@ -56,27 +83,28 @@ async def let_requests_leave() -> None:
         await asyncio.sleep(0)
 
 
-def replica_name() -> str:
-    return f"{socket.gethostname()}-{os.getpid()}-{token_hex(2)}"
-
-
 async def run_together(*jobs: Coroutine[Any, Any, Any]) -> None:
     """Run until the first job ends or fails, then cancel the others and wait for them."""
     tasks = [asyncio.create_task(job) for job in jobs]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        stopping, interruption = asyncio.create_task(stop(*tasks)), None
-        while not stopping.done():
-            try:
-                await asyncio.shield(stopping)
-            except asyncio.CancelledError as error:
-                # Leaving now would close the connections that the jobs need to clean up.
-                interruption = error
-        if interruption:
-            raise interruption
+        await stop_surely(*tasks)
     for task in done:
         task.result()
+
+
+async def stop_surely(*tasks: asyncio.Task[Any]) -> None:
+    """Like `stop`, but if the caller is cancelled meanwhile, that takes effect only afterwards."""
+    stopping, interruption = asyncio.create_task(stop(*tasks)), None
+    while not stopping.done():
+        try:
+            await asyncio.shield(stopping)
+        except asyncio.CancelledError as error:
+            # Leaving now would close the connections that the jobs need to clean up.
+            interruption = error
+    if interruption:
+        raise interruption
 
 
 async def stop(*tasks: asyncio.Task[Any]) -> None:

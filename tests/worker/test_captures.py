@@ -2,7 +2,6 @@
 
 import json
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 from a2a.compat.v0_3.types import TaskStatusUpdateEvent
@@ -10,14 +9,16 @@ from a2a.types import StreamResponse
 from google.protobuf.json_format import ParseDict
 
 from tests.support.model import check_promise
+from tests.support.paths import OPENCODE_RECORDINGS
 from tests.support.rig import Rig, brief
 
-CAPTURES = Path(__file__).parents[1] / "captures"
-EXPECTED = json.loads((CAPTURES / "expected.json").read_text())
+EXPECTED = json.loads((OPENCODE_RECORDINGS / "expected.json").read_text())
 
 
 def entries(name):
-    return [{"event": line} for line in (CAPTURES / name).read_bytes().split(b"\n") if line]
+    return [
+        {"event": line} for line in (OPENCODE_RECORDINGS / name).read_bytes().split(b"\n") if line
+    ]
 
 
 @pytest.fixture(scope="module")

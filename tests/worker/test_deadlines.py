@@ -1,4 +1,4 @@
-"""Deadlines, with a connector that is played by hand, as docs/connectors.md describes."""
+"""Deadlines, with a connector that is played by hand, as docs/how-to/own-connector.md describes."""
 
 import pytest
 

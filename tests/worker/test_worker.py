@@ -9,6 +9,7 @@ from tests.support.model import check_promise, expected_updates, normalize
 from tests.support.ports import free_port
 from tests.support.processes import COMMAND
 from tests.support.rig import Rig
+from tests.support.tiers import short_and_full
 from tests.support.waiting import until
 from tests.support.workload import workload
 
@@ -47,12 +48,13 @@ def test_an_unusable_entry_is_a_dead_letter_and_those_behind_it_flow(rig):
     assert rig.briefs() == ["input-required asked p1"]
 
 
-def test_one_event_can_expire_thousands_of_prompts(rig):
-    rig.send(e.busy(), *(e.asked(f"p{n}") for n in range(9000)), e.abort())
+@pytest.mark.parametrize("count", short_and_full(2100, 9000))
+def test_one_event_can_expire_thousands_of_prompts(rig, count):
+    rig.send(e.busy(), *(e.asked(f"p{n}") for n in range(count)), e.abort())
     rig.worker()
     rig.settle()
     briefs = rig.briefs()
-    assert (len(briefs), briefs[-1]) == (18_002, "canceled")
+    assert (len(briefs), briefs[-1]) == (2 * count + 2, "canceled")
     check_promise(rig.log())
 
 
@@ -90,7 +92,7 @@ def one_line(done):
         (["--interrupt-ttl", "soon"], {}, "--interrupt-ttl"),
         ([], {"BRIDGE_DEDUP_WINDOW": "-1"}, "BRIDGE_DEDUP_WINDOW"),
         (["--a2a-version", "2"], {}, "'1.0' or '0.3'"),
-        (["--stream", "caf\udce9"], {}, "not printable"),
+        (["--stream", "caf\udce9"], {}, "not UTF-8"),
         (["--redis-url", "redis://127.0.0.1:1?decode_responses=true"], {}, "decode_responses"),
         (["--stream", "a{b"], {}, "braces"),
         (["--stream", "a", "--stream", "{a}"], {}, "share their keys"),

@@ -8,8 +8,9 @@ from faststream import FastStream
 from prometheus_client import CollectorRegistry
 
 from interrupt_bridge.errors import BridgeError, RedisUnavailable
-from interrupt_bridge.jobs import replica_name, run_together
-from interrupt_bridge.settings import WorkerSettings
+from interrupt_bridge.jobs import run_together
+from interrupt_bridge.machine import replica_name
+from interrupt_bridge.settings.services import WorkerSettings
 from interrupt_bridge.store.connection import Connection
 from interrupt_bridge.store.reader import Reader
 from interrupt_bridge.worker.broker import Broker
@@ -44,8 +45,8 @@ class Worker:
             await self._app.stop()
 
     def problems(self) -> list[str]:
-        found = ((supervisor.stream, supervisor.problem()) for supervisor in self._supervisors)
-        return [f"{stream}: {problem}" for stream, problem in found if problem]
+        by_stream = ((supervisor.stream, supervisor.problem()) for supervisor in self._supervisors)
+        return [f"{stream}: {problem}" for stream, problem in by_stream if problem]
 
     async def observe(self) -> None:
         with suppress(BridgeError):
@@ -54,14 +55,9 @@ class Worker:
     async def _warn_of_risks(self, stream: str) -> None:
         about = {"stream": stream}
         try:
-            info = await self._connection.info(stream)
+            risks = await self._connection.risks(stream)
         except RedisUnavailable:
             log.info("INFO is refused, so eviction and persistence go unchecked", extra=about)
             return
-        if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
-            log.warning(
-                "Redis may evict the bridge's keys: set maxmemory-policy noeviction",
-                extra=about | {"policy": policy},
-            )
-        if not info.get("aof_enabled", 1):
-            log.warning("a restart of Redis loses prompts: set appendonly yes", extra=about)
+        for risk, remedy in risks:
+            log.warning(f"{risk}: {remedy}", extra=about)

@@ -2,7 +2,7 @@
 
 `RedisBroker` has no public way to take a client, and ours also speaks Sentinel and Cluster. So
 this module, and no other, relies on FastStream's private parts: the `_make_connection_state` hook
-and the attributes of `ConnectionState`. tests/service/test_broker.py fails if they change.
+and the attributes of `ConnectionState`. tests/worker/test_broker.py fails if they change.
 """
 
 from typing import Any

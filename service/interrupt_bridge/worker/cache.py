@@ -3,7 +3,7 @@
 It may be out of date, which does no harm: Redis refuses a commit computed from an old revision.
 """
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from interrupt_bridge.lifecycle.loaded_state import State
 from interrupt_bridge.lifecycle.records import Page, Record, Session, Task, keys_of
@@ -15,7 +15,7 @@ LINKED = Session, Task, Page
 
 
 class Cache:
-    def __init__(self, fetch: Callable[[set[str]], Awaitable[dict[str, Record]]]) -> None:
+    def __init__(self, fetch: Callable[[list[str]], Awaitable[dict[str, Record]]]) -> None:
         """`fetch` returns the stored records that exist under some keys."""
         self._fetch = fetch
         self.state = State()
@@ -23,7 +23,7 @@ class Cache:
 
     @property
     def full(self) -> bool:
-        return len(self.state.records) > MAX_RECORDS
+        return len(self.state.records) + len(self.state.seen) > MAX_RECORDS
 
     def clear(self) -> None:
         self.state, self.head = State(), None
@@ -39,7 +39,7 @@ class Cache:
             records = self.state.records
             kept = keys_of(records, *LINKED)
             if len(kept) < MAX_RECORDS // 2:
-                self.state.records = {key: records[key] for key in kept}
+                self.state.records, self.state.seen = {key: records[key] for key in kept}, set()
             else:
                 self.state = State()
 
@@ -49,9 +49,9 @@ class Cache:
         # A loaded record may still refer to these, so they must read as absent, not as unloaded.
         self.state.fill(keys_of(keys, *LINKED), {})
 
-    async def load(self, keys: Iterable[str]) -> None:
-        """Load these records, and all that they refer to."""
+    async def load(self, keys: Iterable[str], events: Sequence[str] = ()) -> None:
+        """Load these records and all that they refer to, and learn which events are applied."""
         state = self.state
         missing = state.missing(keys)
-        while missing:
-            missing = state.fill(missing, await self._fetch(missing))
+        while missing or events:
+            missing, events = state.fill(missing, await self._fetch([*missing, *events])), ()

@@ -1,4 +1,4 @@
-"""The worker's Prometheus metrics. docs/operations.md lists them."""
+"""The worker's Prometheus metrics. docs/reference/operations.md lists them."""
 
 import collections
 import logging
@@ -30,6 +30,7 @@ GAUGES = {
     "oldest_pending_seconds": "How long the oldest has waited",
     "lag": "Entries that have yet to be applied",
     "dead_letters": "Dead letters that are kept",
+    "history_cut": "Records that left the history for lack of room",
     "input_ahead_seconds": "How far the input's ids are ahead of Redis's clock",
 }
 ANSWER_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600, inf)
@@ -86,8 +87,10 @@ class StreamMetrics:
 
     def committed(self, outcome: Outcome, refused: int) -> None:
         stream, counters = self._stream, self._metrics.counters
-        for (kind, result), count in collections.Counter(outcome.results).items():
-            if result not in (APPLIED, IGNORED, DEAD):
+        for kind, count in collections.Counter(outcome.applied).items():
+            counters["events"].labels(stream, kind, APPLIED).inc(count)
+        for (kind, result), count in collections.Counter(outcome.others).items():
+            if result not in (IGNORED, DEAD):
                 counters["suppressed"].labels(stream, result).inc(count)
                 result = "suppressed"
             counters["events"].labels(stream, kind, result).inc(count)

@@ -12,7 +12,7 @@ from time import monotonic
 from typing import Any
 
 from interrupt_bridge.jobs import let_requests_leave
-from interrupt_bridge.lifecycle.event import Policy
+from interrupt_bridge.lifecycle.event import RuleSettings
 from interrupt_bridge.store.commit import Draft, Head, Publishing, new_revision
 from interrupt_bridge.store.keys import position
 from interrupt_bridge.store.writer import Conflict, Entry, Read, Writer
@@ -36,11 +36,16 @@ Report = Callable[[Outcome, int], None]
 
 class Processor:
     def __init__(
-        self, writer: Writer, cache: Cache, policy: Policy, publishing: Publishing, report: Report
+        self,
+        writer: Writer,
+        cache: Cache,
+        settings: RuleSettings,
+        publishing: Publishing,
+        report: Report,
     ) -> None:
         self._writer = writer
         self._cache = cache
-        self._policy = policy
+        self._settings = settings
         self._publishing = publishing
         self._report = report
         self._lock = asyncio.Lock()
@@ -127,8 +132,8 @@ class Processor:
         if now > self._redis_epoch_ms + monotonic() * 1000 + AHEAD_MS:
             return False
         batch = Batch(entries, now, self._failed)
-        await self._cache.load(batch.keys)
-        for outcome in batch.apply(self._cache.state, self._policy, self._draft):
+        await self._cache.load(batch.keys, batch.events)
+        for outcome in batch.apply(self._cache.state, self._settings, self._draft):
             await self._commit(outcome, delivered=True)()
         return True
 
@@ -150,9 +155,9 @@ class Processor:
                 if loading:
                     await loading
                 if batch:
-                    loading = await _start(self._cache.load(batch.keys))
+                    loading = await _start(self._cache.load(batch.keys, batch.events))
                 if loaded:
-                    for outcome in loaded.apply(self._cache.state, self._policy, self._draft):
+                    for outcome in loaded.apply(self._cache.state, self._settings, self._draft):
                         commit = self._commit(outcome, delivered=False)
                         if committing:
                             await committing

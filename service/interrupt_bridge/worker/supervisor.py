@@ -16,16 +16,21 @@ from faststream.redis import RedisBroker, StreamSub
 
 from interrupt_bridge.errors import BridgeError, NewerFormat
 from interrupt_bridge.jobs import Backoff
-from interrupt_bridge.lifecycle.event import Policy
-from interrupt_bridge.settings import WorkerSettings
+from interrupt_bridge.lifecycle.event import RuleSettings
+from interrupt_bridge.settings.services import WorkerSettings
 from interrupt_bridge.store.commit import Publishing
 from interrupt_bridge.store.connection import BLOCK_MS, Connection
 from interrupt_bridge.store.keys import GROUP
+from interrupt_bridge.store.migrations import migrate
 from interrupt_bridge.store.reader import Reader
+from interrupt_bridge.store.upkeep import Upkeep
 from interrupt_bridge.store.writer import Entry, Writer
 from interrupt_bridge.timing import SWEEP_SECONDS
+from interrupt_bridge.worker import spans
+from interrupt_bridge.worker.batch import Outcome
 from interrupt_bridge.worker.cache import Cache
 from interrupt_bridge.worker.metrics import Metrics, StreamMetrics
+from interrupt_bridge.worker.pacing import Pacing
 from interrupt_bridge.worker.processor import DELIVERY, Processor
 from interrupt_bridge.worker.sweep import Sweep
 
@@ -56,11 +61,12 @@ class Supervisor:
         self._processor = Processor(
             writer,
             cache,
-            Policy(stream, ttl_ms, int(settings.dedup_window * 1000)),
+            RuleSettings(stream, ttl_ms, int(settings.dedup_window * 1000)),
             Publishing(stream, settings.channel, settings.a2a_version == "0.3", ttl_ms),
-            self._metrics.committed,
+            self._committed,
         )
-        self._sweep = Sweep(writer, cache, self._processor, settings, self._metrics, worker)
+        sweep = Sweep(writer, cache, self._processor, settings, self._metrics, worker)
+        self._pacing = Pacing(sweep, Upkeep(connection, stream), worker)
         self._problem: str | None = "starting"
         self._swept = monotonic()
         self._backoff = Backoff()
@@ -69,6 +75,10 @@ class Supervisor:
         """Why this stream cannot make progress, if it cannot."""
         stalled = monotonic() - self._swept > STALLED_SECONDS
         return self._problem or ("Redis does not answer" if stalled else None)
+
+    def _committed(self, outcome: Outcome, refused: int) -> None:
+        self._metrics.committed(outcome, refused)
+        spans.record(self.stream, outcome)
 
     async def observe(self) -> None:
         self._metrics.observed(await self._reader.status())
@@ -91,8 +101,10 @@ class Supervisor:
             await self._backoff.wait()
 
     async def _serve(self) -> None:
+        await migrate(self._reader)
         # The sweep creates the group, since FastStream would start it at the end of the stream.
-        await self._sweep.run()
+        await self._pacing.begin()
+        await self._check_reading()
         failed: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         subscriber = self._subscriber(failed)
         try:
@@ -103,7 +115,9 @@ class Supervisor:
                     log.info("ready", extra={"stream": self.stream})
                 self._problem, self._swept = None, monotonic()
                 done, _ = await asyncio.wait(
-                    watched, timeout=SWEEP_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                    watched,
+                    timeout=self._pacing.seconds_to_next(),
+                    return_when=asyncio.FIRST_COMPLETED,
                 )
                 if failed.done():
                     raise failed.result()
@@ -111,11 +125,17 @@ class Supervisor:
                     task = done.pop()
                     error = None if task.cancelled() else task.exception()
                     raise error or BridgeError("the consumer group is gone")
-                await self._sweep.run()
+                await self._pacing.tick()
                 self._backoff.reset()
         finally:
             with suppress(Exception):
                 await subscriber.stop()
+
+    async def _check_reading(self) -> None:
+        """Read nothing. The subscriber would be refused only after the stream was called ready."""
+        after_all = f"{2**63}-0"
+        group = "GROUP", GROUP, self._worker
+        await self._connection.call("XREADGROUP", *group, "STREAMS", self.stream, after_all)
 
     def _subscriber(self, failed: asyncio.Future[Exception]) -> Any:
         subscriber = self._broker.subscriber(
