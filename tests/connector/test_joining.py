@@ -4,16 +4,16 @@ import json
 
 import pytest
 
-from interrupt_bridge import event_builders as build
-from interrupt_bridge.cli.options import connected
+from interrupt_bridge.agents.kit.held import HeldPrompts
+from interrupt_bridge.agents.opencode.slimming import Slimmer
+from interrupt_bridge.connector import joiner
+from interrupt_bridge.connector.appender import BATCH_BYTES
+from interrupt_bridge.connector.joiner import Joiner
+from interrupt_bridge.connector.runtime_connector import RuntimeConnector
+from interrupt_bridge.events import builders as build
 from interrupt_bridge.jobs import run_together
-from interrupt_bridge.runtimes import joiner
-from interrupt_bridge.runtimes.appender import BATCH_BYTES
-from interrupt_bridge.runtimes.connector import RuntimeConnector
-from interrupt_bridge.runtimes.held import HeldPrompts
-from interrupt_bridge.runtimes.joiner import Joiner
-from interrupt_bridge.runtimes.opencode.slimming import Slimmer
-from interrupt_bridge.store.mailbox import Mailbox
+from interrupt_bridge.store.connection import Connection
+from interrupt_bridge.store.stream import Store
 from tests.support.output import appended
 from tests.support.rig import Rig
 from tests.support.waiting import eventually
@@ -82,8 +82,8 @@ async def connected_while(rig, emitted, condition):
             agent.emit(event)
         await eventually(condition)
 
-    async with connected(rig.url) as connection:
-        connector = RuntimeConnector(agent, "agent", Mailbox(connection, rig.stream))
+    async with Connection(rig.url) as connection:
+        connector = RuntimeConnector(agent, "agent", Store(connection, rig.stream))
         await run_together(connector.run(), act())
 
 

@@ -2,19 +2,19 @@
 
 import asyncio
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from interrupt_bridge import Agent, Decision, errors
 from tests.support import events as e
+from tests.support.paths import ROOT
 from tests.support.ports import free_port
 from tests.support.processes import COMMAND, environment
 from tests.support.promise import check_promise
 from tests.support.waiting import eventually, until
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 
 
 @pytest.fixture
@@ -54,7 +54,11 @@ async def test_a_decision_says_what_the_person_did(rig, agent, bridge, reply, ap
 async def test_a_question_gives_its_answers(agent, bridge):
     async with agent.turn() as turn:
         asking = asyncio.create_task(turn.question("Where?", ("eu", "us"), multiple=True))
-        await bridge.answer((await waiting(bridge)).interrupt.request_id, answers=[["eu", "us"]])
+        request = (await waiting(bridge)).interrupt.request_id
+        for empty in ([], [" "]):  # The decision would be true, with nothing decided.
+            with pytest.raises(errors.AnswerNotOffered, match="no empty answer"):
+                await bridge.answer(request, answers=[empty])
+        await bridge.answer(request, answers=[["eu", "us"]])
         assert ((await asking).answers, bool(await asking)) == ([["eu", "us"]], True)
 
 
@@ -116,7 +120,7 @@ async def test_a_name_in_use_gets_a_number_and_is_free_again_afterwards(rig, age
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda turn: turn.permission(""), "permission"),
+        (lambda turn: turn.permission(""), "name"),
         (lambda turn: turn.permission("x", command=["ls"]), "command"),
         (lambda turn: turn.permission("x", input={"when": object()}), "input"),
         (lambda turn: turn.permission("x", input={"n": float("nan")}), "input"),
@@ -154,13 +158,13 @@ async def test_a_wrong_start_is_an_error():
 
 def test_the_examples_ask_and_hear(rig):
     rig.worker()
-    subscriber = rig.start(EXAMPLES / "subscriber.py", command=[sys.executable])
+    subscriber = rig.start(command=EXAMPLES / "subscriber.py")
     until(lambda: rig.redis.pubsub_numsub(rig.channel)[0][1])
-    bot = rig.start(EXAMPLES / "deploy_bot.py", command=[sys.executable])
+    bot = rig.start(command=EXAMPLES / "deploy_bot.py")
     for count, answer in enumerate((["once"], ["--answer", "eu"]), 1):
         until(lambda count=count: subscriber.stdout.count("show") == count)
         request = rig.run("pending").stdout.split()[0]
         assert rig.run("answer", request, *answer, "--by", "ada").returncode == 0
     assert (bot.process.wait(30), bot.stdout) == (0, "Deploying to 'eu', as 'ada' said\n")
     until(lambda: subscriber.stdout.count("remove") == 2)
-    assert rig.briefs()[-1] == "completed"
+    until(lambda: rig.briefs()[-1] == "completed")

@@ -31,13 +31,14 @@ def approve_the_latest(subject, count):
     until(lambda: subject.rig.run("answer", request, "once").returncode == 0)
 
 
+@pytest.mark.live
 def test_an_agent_that_only_slept_asks_again_under_a_new_id(rig, subject):
     rig.worker()
     subject.want("marker")
     first = subject.asked()
     subject.process.send(signal.SIGSTOP)
     until(lambda: rig.briefs()[-1] == "failed")
-    assert json.loads(rig.run("status", "--json").stdout)["runtimes"] == {}
+    assert json.loads(rig.run("status", "--json").stdout)["runtimes"]["own"]["state"] == "offline"
     subject.process.send(signal.SIGCONT)
     assert rig.run("answer", first, "once").returncode == 1
     approve_the_latest(subject, 2)
@@ -45,6 +46,7 @@ def test_an_agent_that_only_slept_asks_again_under_a_new_id(rig, subject):
     assert rig.briefs()[-1] == "completed"
 
 
+@pytest.mark.live
 def test_an_approval_that_waited_out_a_sleep_is_not_taken(rig, subject):
     worker = rig.worker()
     subject.want("marker")
@@ -60,6 +62,7 @@ def test_an_approval_that_waited_out_a_sleep_is_not_taken(rig, subject):
     assert not (subject.directory / "marker").exists()
 
 
+@pytest.mark.live
 def test_an_agent_whose_name_was_taken_as_it_slept_moves_on_with_its_prompt(rig, subject):
     rig.worker(env={"BRIDGE_TEST_LOST_SECONDS": 600})
     subject.want("marker-sleeper")
@@ -78,6 +81,7 @@ def test_an_agent_whose_name_was_taken_as_it_slept_moves_on_with_its_prompt(rig,
     assert rig.log()[-1]["statusUpdate"]["metadata"]["bridge"]["runtime"] == "own~2"
 
 
+@pytest.mark.live
 def test_time_in_which_redis_hangs_does_not_count_against_an_agent(server, rig, subject):
     worker = rig.worker(env={"BRIDGE_TEST_LOST_SECONDS": 4})
     subject.want("marker")
@@ -102,6 +106,7 @@ def test_a_prompt_is_shown_again_in_a_redis_that_came_back_empty(server, rig, su
     assert subject.outcome() == (["once"], {"marker"})
 
 
+@pytest.mark.live
 async def test_without_a_worker_it_warns_and_still_expires(rig, caplog):
     async with Agent("bot", rig.url, rig.stream) as agent, agent.turn() as turn:
         assert (await turn.permission("deploy", expires_in=0.1)).expired
@@ -110,6 +115,7 @@ async def test_without_a_worker_it_warns_and_still_expires(rig, caplog):
     assert (await asking).expired
 
 
+@pytest.mark.live
 async def test_without_redis_the_workers_deadline_holds_and_leaving_does_not_hang(server, rig):
     rig.worker("--interrupt-ttl", 4)
     async with Agent("bot", rig.url, rig.stream) as agent, agent.turn() as turn:

@@ -1,23 +1,29 @@
 """A pretend agent for the first run. It runs nothing and changes no file."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Callable
 
-from interrupt_bridge import event_builders as build
-from interrupt_bridge.errors import RedisUnavailable
-from interrupt_bridge.event_builders import Permission, Questions
-from interrupt_bridge.jobs import polls
-from interrupt_bridge.runtimes.base import Cancels, TakesMessages
-from interrupt_bridge.runtimes.diffs import unified
-from interrupt_bridge.runtimes.held import Decision, HeldPrompts, HeldTurn, new_id
-from interrupt_bridge.runtimes.turn_output import TurnOutput
-from interrupt_bridge.store.mailbox import Mailbox
-from interrupt_contracts.commands import Connector, Prompt
+from interrupt_bridge.agents.kit.diffs import unified
+from interrupt_bridge.agents.kit.held import Decision, HeldPrompts, HeldTurn
+from interrupt_bridge.agents.kit.turn_output import TurnOutput
+from interrupt_bridge.agents.runtime import Cancels, Declaration, TakesMessages
+from interrupt_bridge.display.visible_text import shorten
+from interrupt_bridge.events.builders import (
+    Permission,
+    Questions,
+    message_delivery,
+    message_typed,
+    new_id,
+)
+from interrupt_bridge.jobs import until
+from interrupt_contracts.commands import Prompt
 from interrupt_contracts.events import FileChange, Option, Question
 
 NAME = "demo"
 TITLE = "Demo: a pretend agent, so nothing will run"
 DIRECTORY = "/demo/shop"
+FIRST_MESSAGE = "Fix the cart's total, and then the discount codes."
+GO_ON = "Shall I go on with the discount codes?"
 BEFORE = "def total(items):\n    prices = [item.price for item in items]\n    return sum(prices)\n"
 AFTER = BEFORE.replace("item.price for", "item.price * item.count for")
 
@@ -36,37 +42,45 @@ NEXT = [
 
 
 class DemoAgent(HeldPrompts, TakesMessages, Cancels):
-    """It plays one turn at the start, and another for each message."""
+    """It plays one turn at the start, asks whether to go on, and takes a reply."""
 
     def __init__(self) -> None:
         super().__init__(NAME)
-        self._turns: asyncio.Queue[HeldTurn] = asyncio.Queue()
+        self._turns: asyncio.Queue[tuple[HeldTurn, Prompt | None]] = asyncio.Queue()
+        self._awaiting_reply: set[str] = set()
+        """The sessions whose last turn ended with `GO_ON`."""
+
+    async def declare(self) -> Declaration:
+        return Declaration(NAME, DIRECTORY, prompt_fields=["same_session"])
 
     async def run(self) -> None:
-        async for _ in polls():
-            if self.name:
-                break
-        self._begin(new_id("ses"), new_id("task"))
+        await until(lambda: self.name)
+        self._begin(new_id("ses"), new_id("task"), None)
         async with asyncio.TaskGroup() as group:
             while True:
-                group.create_task(self._play(await self._turns.get()))
+                group.create_task(self._play(*await self._turns.get()))
 
     async def session_for(self, message: Prompt, session_id: str | None) -> str:
         return session_id or new_id("ses")
 
     async def send(self, session_id: str, message: Prompt) -> None:
-        self._begin(session_id, message.task_id)
+        self._begin(session_id, message.task_id, message)
 
     async def cancel(self, session_id: str) -> bool:
         for turn in [each for each in self.turns.values() if each.session_id == session_id]:
             self.end_turn(turn, "canceled")
         return True
 
-    def _begin(self, session_id: str, task_id: str) -> None:
-        self.open_turn(turn := HeldTurn(session_id, task_id, TITLE, DIRECTORY))
-        self._turns.put_nowait(turn)
+    def _begin(self, session_id: str, task_id: str, message: Prompt | None) -> None:
+        turn = HeldTurn(session_id, task_id, TITLE, DIRECTORY)
+        self.open_turn(turn)
+        if message:
+            self.emit(message_delivery(session_id, message.message_id))
+        else:
+            self.emit(message_typed(session_id, FIRST_MESSAGE))
+        self._turns.put_nowait((turn, message))
 
-    async def _play(self, turn: HeldTurn) -> None:
+    async def _play(self, turn: HeldTurn, message: Prompt | None) -> None:
         output = TurnOutput(turn.session_id, self.emit)
 
         def say(text: str) -> None:
@@ -74,6 +88,17 @@ class DemoAgent(HeldPrompts, TakesMessages, Cancels):
                 output.text("text", text)
                 output.finish_text()
 
+        if message and turn.session_id in self._awaiting_reply:
+            self._awaiting_reply.remove(turn.session_id)
+            say(f"You wrote “{shorten(message.text, 200)}”. A real agent would act on that.")
+            say("That ends the demo. Send me any message to play it again.")
+        else:
+            await self._fix_the_cart(turn, say)
+            if turn.task_id in self.turns:
+                self._awaiting_reply.add(turn.session_id)
+        self.end_turn(turn, "completed")
+
+    async def _fix_the_cart(self, turn: HeldTurn, say: Callable[[str], None]) -> None:
         say("The cart's total looks wrong. I would like to run its tests.")
         ran = await self.ask(turn, TESTS).decision
         say("One test fails: counts are ignored." if ran else f"I did not run them.{_heard(ran)}")
@@ -82,34 +107,8 @@ class DemoAgent(HeldPrompts, TakesMessages, Cancels):
         say(done)
         question = Question(question=f"{done} What next?", options=NEXT)
         chosen = await self.ask(turn, Questions([question])).decision
-        said = (
-            f"You said: {', '.join(chosen.answers[0])}." if chosen.answers else "I will stop here."
-        )
-        say(f"{said} That ends the demo. Send me any message to play it again.")
-        self.end_turn(turn, "completed")
-
-
-async def earlier_runs(mailbox: Mailbox, *, all_gone: bool) -> dict[str, Connector]:
-    """The demos that were killed. With `all_gone`, their leases need not have run out."""
-    now = await mailbox.now()
-    return {
-        name: last
-        for name, last in (await mailbox.connectors(quietly=True)).items()
-        if last.provider == NAME and last.holds_prompts and (all_gone or last.until <= now)
-    }
-
-
-async def end_tasks_of(mailbox: Mailbox, earlier: dict[str, Connector]) -> None:
-    """The worker would do so too, but only after their prompts had been on screen for a while."""
-    with suppress(RedisUnavailable):
-        for name, last in earlier.items():
-            async for _ in polls():
-                if await mailbox.has_applied(f"{await mailbox.now() + 1}-0"):
-                    break
-            lost = [
-                build.task_lost(t.root, t.id).fields(name) for t in await mailbox.open_tasks(name)
-            ]
-            await mailbox.drop_connector(name, last.owner, last.until, lost)
+        said = f"You said: {', '.join(chosen.answers[0])}. " if chosen.answers else ""
+        say(f"{said}{GO_ON}")
 
 
 def _heard(decision: Decision) -> str:

@@ -3,17 +3,21 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 
+from interrupt_bridge import tracing
+from interrupt_bridge.connector.joiner import Joiner
+from interrupt_bridge.connector.problems import Problems
 from interrupt_bridge.errors import BridgeError, RedisUnavailable
-from interrupt_bridge.event_builders import NewEvent
-from interrupt_bridge.jobs import Backoff, polls
-from interrupt_bridge.runtimes.joiner import Joiner
-from interrupt_bridge.runtimes.troubles import Troubles
+from interrupt_bridge.events.builders import NewEvent
+from interrupt_bridge.jobs import Backoff, at_most, until
 from interrupt_bridge.store.leases import Lease, LeaseTaken
+from interrupt_bridge.store.stream import Store
 from interrupt_bridge.timing import LEASE_SECONDS
+from interrupt_contracts.commands import Connector
 
 log = logging.getLogger(__name__)
 
@@ -32,20 +36,20 @@ class Overflow(BridgeError):
 class Appender:
     """Serves one tenure of the lease."""
 
-    def __init__(self, lease: Lease, troubles: Troubles) -> None:
+    def __init__(self, store: Store, lease: Lease, problems: Problems) -> None:
         self.lease = lease
-        self.troubles = troubles
-        self.mailbox = lease.mailbox
+        self.problems = problems
+        self.store = store
         self.runtime = lease.runtime
-        self.problem: str | None = None
+        self.outage: str | None = None
+        """Why Redis cannot be reached, while it cannot."""
         self.outages = 0
         """Counts the times after which Redis may have lost something."""
-        self.closings = 0
+        self._closings = 0
         """Counts the events that may end a turn or expire a prompt."""
+        self._watchers: dict[int, set[str | None]] = {}
         self._joiner = Joiner(self._enqueue)
         self._queue: deque[NewEvent] = deque()
-        self._ahead: deque[NewEvent] = deque()
-        """Resolutions of answers that were delivered. They go before the queue."""
         self._deliveries = 0
         self._bytes = 0
         self._sent = 0
@@ -54,7 +58,7 @@ class Appender:
         self._wake = asyncio.Event()
 
     def __len__(self) -> int:
-        return len(self._joiner) + len(self._queue) + len(self._ahead)
+        return len(self._joiner) + len(self._queue)
 
     @property
     def idle(self) -> bool:
@@ -63,24 +67,40 @@ class Appender:
     def put(self, event: NewEvent) -> None:
         if self._bytes > MAX_BYTES:
             raise Overflow("more events arrived than the buffer holds")
+        if event.asks:
+            parent = tracing.publish(self.store.stream, self.runtime, event.asks, event.traceparent)
+            event = replace(event, traceparent=parent)
         self._joiner.put(event)
 
     def _enqueue(self, event: NewEvent) -> None:
         self._bytes += len(event.json) + BYTES_AN_ENTRY
         self._queue.append(event)
-        self.closings += event.closes
+        if event.closes:
+            self._closings += 1
+            for sessions in self._watchers.values():
+                sessions.add(event.session)
         self._wake.set()
 
     @contextmanager
-    def delivering(self) -> Iterator[Callable[[NewEvent], None]]:
+    def closing_sessions(self) -> Iterator[set[str | None]]:
+        """Collects the session of each closing event meanwhile. None may stand for any."""
+        sessions: set[str | None] = set()
+        self._watchers[id(sessions)] = sessions
+        try:
+            yield sessions
+        finally:
+            del self._watchers[id(sessions)]
+
+    @contextmanager
+    def delivering(self) -> Iterator[None]:
         """Hold back whatever could close a prompt, while an answer goes to the runtime.
 
-        The function given puts the answer's resolution first: the runtime's own event does not
-        know who answered. The lease is still renewed, however long the runtime takes.
+        So the answer's own resolution comes first. The lease is still renewed, however long the
+        runtime takes.
         """
         self._deliveries += 1
         try:
-            yield self._ahead.append
+            yield
         finally:
             self._deliveries -= 1
             self._wake.set()
@@ -90,9 +110,7 @@ class Appender:
         while True:
             self._wake.clear()
             await self.flush()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(RENEW_SECONDS):
-                    await self._wake.wait()
+            await at_most(self.lease.seconds / 3, self._wake.wait())
 
     async def flush(self) -> None:
         """Return once all that may go is in Redis, however long that takes."""
@@ -102,15 +120,23 @@ class Appender:
                 async with self._appending:
                     await self._append_some()
             except RedisUnavailable as error:
-                if not self.problem:
+                if not self.outage:
                     log.error("buffering events", extra={"cause": str(error)})
-                self.problem = str(error)
+                self.outage = str(error)
                 await backoff.wait()
                 continue
-            self.outages += self.problem is not None
-            self.problem = None
-            if not self._ahead and (not self._queue or self._held_back(self._queue[0])):
+            self.outages += self.outage is not None
+            self.outage = None
+            if not self._queue or self._held_back(self._queue[0]):
                 return
+
+    def redeclare(self, declaration: Connector) -> None:
+        if (
+            declaration.model_copy(update={"problems": self.lease.holder.problems})
+            != self.lease.holder
+        ):
+            self.lease.holder = declaration
+            self._wake.set()
 
     async def finish(self) -> None:
         """The tenure is ending, so held deltas go too."""
@@ -121,25 +147,16 @@ class Appender:
         """Wait until every event put so far is in Redis."""
         self._joiner.release()
         wanted = self._sent + len(self._queue)
-        async for _ in polls():
-            if self._sent >= wanted:
-                return
+        await until(lambda: self._sent >= wanted)
 
     async def applied(self) -> None:
         """Wait until the worker has applied every closing event put so far."""
-        closings = self.closings
-        async for _ in polls():
-            if self._closings_sent >= closings:
-                break
-        entry = self.lease.last_entry
-        async for _ in polls():
-            if await self.mailbox.has_applied(entry):
-                return
+        closings = self._closings
+        await until(lambda: self._closings_sent >= closings)
+        await self.store.until_applied(self.lease.last_entry)
 
-    async def release(self, *, forget: bool = False) -> None:
-        with suppress(RedisUnavailable, LeaseTaken, TimeoutError):
-            async with asyncio.timeout(0.5):
-                await (self.lease.forget() if forget else self.lease.release())
+    async def release(self) -> None:
+        await at_most(0.5, self.lease.release(), RedisUnavailable, LeaseTaken)
 
     def _held_back(self, event: NewEvent) -> bool:
         return bool(self._deliveries and (event.closes or event.resolves))
@@ -155,12 +172,10 @@ class Appender:
         return ready
 
     async def _append_some(self) -> None:
-        ahead, ready = list(self._ahead), self._ready()
-        self.lease.holder.problems = self.troubles.lines()
-        unbroken = await self.lease.append([*ahead, *ready])
+        ready = self._ready()
+        self.lease.holder.problems = self.problems.lines()
+        unbroken = await self.lease.append(ready)
         self.outages += not unbroken
-        for _ in ahead:
-            self._ahead.popleft()
         self._sent += len(ready)
         for event in ready:
             self._queue.popleft()

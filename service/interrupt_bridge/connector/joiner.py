@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from interrupt_bridge import event_builders as build
-from interrupt_bridge.event_builders import NewEvent
+from interrupt_bridge.events import builders as build
+from interrupt_bridge.events.builders import NewEvent
 
 WINDOW_SECONDS = 0.25
 MOST_CHARACTERS = 64 * 1024

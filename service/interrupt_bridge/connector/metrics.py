@@ -1,4 +1,4 @@
-"""A connector's Prometheus metrics. docs/operations.md lists them."""
+"""A connector's Prometheus metrics. docs/reference/operations.md lists them."""
 
 from typing import Any
 
@@ -33,3 +33,7 @@ class ConnectorMetrics:
     def get(self, name: str, runtime: str, *labels: str) -> Any:
         values = [*([runtime] if self._first else []), *labels]
         return self._metrics[name].labels(*values) if values else self._metrics[name]
+
+
+UNEXPORTED = ConnectorMetrics(CollectorRegistry())
+"""For a connector with no `/metrics` of its own, such as a linked machine's."""

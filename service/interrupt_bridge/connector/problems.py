@@ -14,9 +14,9 @@ DELIVERY_SECONDS = 300
 Step = Literal["deliver", "reconcile"]
 
 
-class Troubles:
-    def __init__(self, count: Callable[[str], None], runtimes: Callable[[], list[str]]) -> None:
-        self._runtimes = runtimes
+class Problems:
+    def __init__(self, count: Callable[[str], None], of_runtime: Callable[[], list[str]]) -> None:
+        self._of_runtime = of_runtime
         self._count = count
         self._causes: dict[tuple[Step, str | None], str] = {}
         self._delivery_failed = 0.0
@@ -37,7 +37,7 @@ class Troubles:
     def lines(self) -> list[str]:
         if monotonic() - self._delivery_failed > DELIVERY_SECONDS:
             self.clear("deliver")
-        return self._runtimes() + [
+        return self._of_runtime() + [
             f"cannot {step}{f' {place}' if place else ''}: {cause}"
             for (step, place), cause in list(self._causes.items())[:MOST_SHOWN]
         ]

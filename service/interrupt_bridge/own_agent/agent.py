@@ -11,13 +11,18 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import BaseModel, Field, ValidationError
 
 from interrupt_bridge import settings
-from interrupt_bridge.errors import SettingError
-from interrupt_bridge.event_builders import Ask, Permission, Questions
-from interrupt_bridge.loop_thread import LoopThread
-from interrupt_bridge.runtimes.held import Decision, HeldTurn, new_id
-from interrupt_bridge.runtimes.own_agent import OwnAgent
-from interrupt_bridge.validation import first_problem
-from interrupt_contracts.events import MAX_ID_LENGTH, RUNTIME_NAME, Question, TerminalState
+from interrupt_bridge.agents.kit.held import Decision, HeldTurn
+from interrupt_bridge.errors import SettingError, first_problem
+from interrupt_bridge.events.builders import Ask, Permission, Questions, new_id
+from interrupt_bridge.own_agent.connected import OwnAgent
+from interrupt_bridge.own_agent.loop_thread import LoopThread
+from interrupt_contracts.events import (
+    MAX_DIRECTORY,
+    MAX_ID_LENGTH,
+    RUNTIME_NAME,
+    Question,
+    TerminalState,
+)
 
 MAX_NAME_LENGTH = MAX_ID_LENGTH - len("~99999")
 
@@ -28,21 +33,38 @@ class Agent:
     """Lets a program ask a person. Use it as `async with Agent("deploy-bot") as agent:`.
 
     What is not given comes from `BRIDGE_REDIS_URL` and `BRIDGE_STREAM`, as for the commands.
-    It talks to Redis on a thread of its own, so the program may block its event loop.
+    With `server` and `token`, or their variables, it joins by a gateway instead.
+    It talks to the bridge on a thread of its own, so the program may block its event loop.
     """
 
-    def __init__(self, name: str, redis_url: str | None = None, stream: str | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        redis_url: str | None = None,
+        stream: str | None = None,
+        *,
+        server: str | None = None,
+        token: str | None = None,
+    ) -> None:
         if not re.fullmatch(RUNTIME_NAME, name) or len(name) > MAX_NAME_LENGTH:
             raise SettingError(f"an agent's name is 1 to {MAX_NAME_LENGTH} printable characters")
         streams = None if stream is None else [stream]
-        given = settings.load(settings.RedisSettings, redis_url=redis_url, stream=streams)
-        self._inner = OwnAgent(name, given.redis(), given.only_stream("an agent"))
+        options = settings.load(
+            settings.JoiningSettings,
+            redis_url=redis_url,
+            stream=streams,
+            server=server,
+            token=token,
+        )
+        if not options.gateway():
+            options.only_stream("an agent")
+        self._inner = OwnAgent(name, options)
         self._thread: LoopThread | None = None
 
     @property
     def name(self) -> str:
         """The runtime's name: the one given, or `NAME~2` and so on if that was taken."""
-        return self._inner.connector.name
+        return self._inner.name
 
     async def __aenter__(self) -> Self:
         """Raises `RedisUnavailable` rather than wait for Redis. Later outages are ridden out."""
@@ -109,15 +131,14 @@ class Turn:
 
     async def permission(
         self,
-        permission: str,
-        *,
+        name: str,
         command: str | None = None,
         input: Mapping[str, Any] | None = None,
         diff: str | None = None,
         expires_in: float | None = None,
     ) -> Decision:
-        """Ask for leave. Give all that the person must see: a command, arguments, or a diff."""
-        texts = _checked(_Texts, permission=permission, command=command, diff=diff)
+        """Ask for permission. Give all that the person must see: a command, arguments or a diff."""
+        texts = _checked(_Texts, name=name, command=command, diff=diff)
         try:
             # A copy: what is shown again after an outage must be what was shown first.
             arguments = (
@@ -125,29 +146,28 @@ class Turn:
             )
         except (TypeError, ValueError, RecursionError) as error:
             raise SettingError(f"input: it must be a JSON object ({error})") from None
-        ask = Permission(texts.permission, texts.command, diff=texts.diff, input=arguments)
+        ask = Permission(texts.name, texts.command, diff=texts.diff, input=arguments)
         return await self._agent._ask(self._held, ask, expires_in)
 
     async def question(
         self,
-        question: str,
+        text: str,
         options: Sequence[str] = (),
-        *,
         multiple: bool = False,
         expires_in: float | None = None,
     ) -> Decision:
         """Ask one question. The decision's `answers[0]` has the labels, or free text."""
-        ask = _checked(Question, question=question, options=options, multiple=multiple)
+        ask = _checked(Question, question=text, options=options, multiple=multiple)
         return await self._agent._ask(self._held, Questions([ask]), expires_in)
 
 
 class _About(BaseModel):
     title: str | None
-    directory: Annotated[str, Field(max_length=4096)] | None
+    directory: Annotated[str, Field(max_length=MAX_DIRECTORY)] | None
 
 
 class _Texts(BaseModel):
-    permission: Annotated[str, Field(min_length=1)]
+    name: Annotated[str, Field(min_length=1)]
     command: str | None
     diff: str | None
 
@@ -156,8 +176,8 @@ class _Deadline(BaseModel):
     expires_in: settings.Seconds | None
 
 
-def _checked(model: type[Checked], **given: object) -> Checked:
+def _checked(model: type[Checked], **fields: object) -> Checked:
     try:
-        return model.model_validate(given)
+        return model.model_validate(fields)
     except ValidationError as error:
         raise SettingError(first_problem(error)) from None

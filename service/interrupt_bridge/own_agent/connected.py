@@ -1,36 +1,43 @@
 """The connector behind `Agent`. All of it runs on one event loop, which is not its user's."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import AsyncExitStack
 
-from interrupt_bridge.errors import BridgeError, RedisUnavailable
-from interrupt_bridge.event_builders import Ask
-from interrupt_bridge.jobs import polls, stop
-from interrupt_bridge.runtimes.connector import RuntimeConnector, State, WhenTaken
-from interrupt_bridge.runtimes.held import Decision, HeldPrompts, HeldTurn
-from interrupt_bridge.store.connection import Connection
-from interrupt_bridge.store.mailbox import Mailbox
-from interrupt_contracts.events import TerminalState
+from interrupt_bridge.agents.kit.held import Decision, HeldPrompts, HeldTurn
+from interrupt_bridge.connector.presence import State
+from interrupt_bridge.errors import BridgeError, RedisUnavailable, ServerUnavailable
+from interrupt_bridge.events.builders import Ask
+from interrupt_bridge.jobs import at_most, polls, stop
+from interrupt_bridge.link.joining import Joined, joined
+from interrupt_bridge.settings import JoiningSettings
+from interrupt_contracts.events import OWN_AGENT, TerminalState
 
 FLUSH_SECONDS = 2.0
 
 
 class OwnAgent:
-    def __init__(self, name: str, redis_url: str, stream: str) -> None:
-        self._connection = Connection(redis_url)
-        self._held = HeldPrompts("agent")
-        mailbox = Mailbox(self._connection, stream)
-        self.connector = RuntimeConnector(self._held, name, mailbox, None, WhenTaken.NEXT_NAME)
+    def __init__(self, name: str, settings: JoiningSettings) -> None:
+        self._name, self._settings = name, settings
+        self._held = HeldPrompts(OWN_AGENT)
+        self._stack = AsyncExitStack()
+        self._joined: Joined | None = None
+
+    @property
+    def name(self) -> str:
+        return self._joined.connector.name if self._joined else self._name
 
     async def start(self) -> None:
-        await self._connection.open()
-        self._running = asyncio.create_task(self.connector.run())
-        self._running.add_done_callback(lambda _: self._end_turns("failed"))
+        joining = joined(self._held, self._name, self._settings)
+        self._joined = await self._stack.enter_async_context(joining)
+        self.connector = self._joined.connector
+        self._running = asyncio.create_task(self._joined.run())
+        self._running.add_done_callback(lambda _: self._held.end_turns("failed"))
         try:
             async for _ in polls():
                 self._check_running()
                 if self.connector.state is State.DISCONNECTED:
-                    raise RedisUnavailable(self.connector.problem)
+                    error = ServerUnavailable if self._settings.server else RedisUnavailable
+                    raise error(self.connector.problem)
                 if self.connector.state is State.CONNECTED:
                     return
         except BaseException:
@@ -38,12 +45,10 @@ class OwnAgent:
             raise
 
     async def stop(self) -> None:
-        self._end_turns("canceled")
+        self._held.end_turns("canceled")
         await self.connector.flush(FLUSH_SECONDS)
         await stop(self._running)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(FLUSH_SECONDS):
-                await self._connection.close()
+        await at_most(FLUSH_SECONDS, self._stack.aclose())
 
     async def open_turn(self, turn: HeldTurn) -> None:
         self._check_running()
@@ -64,10 +69,6 @@ class OwnAgent:
             # What the caller does next may end this process, and the answer must be on record.
             await self.connector.flush(FLUSH_SECONDS)
         return decision
-
-    def _end_turns(self, state: TerminalState) -> None:
-        for turn in list(self._held.turns.values()):
-            self._held.end_turn(turn, state)
 
     def _check_running(self) -> None:
         if self._running.done() and not self._running.cancelled():

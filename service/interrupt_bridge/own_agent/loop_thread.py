@@ -14,7 +14,8 @@ class LoopThread:
         started: Future[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = Future()
 
         async def until_stopped() -> None:
-            started.set_result((asyncio.get_running_loop(), stop := asyncio.Event()))
+            stop = asyncio.Event()
+            started.set_result((asyncio.get_running_loop(), stop))
             await stop.wait()
 
         threading.Thread(target=asyncio.run, args=[until_stopped()], name=name, daemon=True).start()

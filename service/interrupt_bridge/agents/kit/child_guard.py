@@ -8,21 +8,28 @@ program of its own, and imports nothing of the bridge.
 
 import ctypes
 import os
+import select
 import signal
 import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
+
+import psutil
 
 GRACE_SECONDS = 1.0
+LOOK_SECONDS = 2.0
 PR_SET_CHILD_SUBREAPER = 36
 
 
-def main(lifeline: int, command: list[str]) -> int:
-    if sys.platform == "linux":
-        # Agents detach their shells. As those lose their parents, they become our children.
+def main(lifeline: int, command: list[str], adopts: bool = sys.platform == "linux") -> int:
+    """Agents detach their shells. Linux makes those our children as they lose their parents.
+
+    macOS cannot, so there they are noted while they still descend from the agent.
+    """
+    if adopts:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
         agent = subprocess.Popen(command, start_new_session=True)
@@ -33,8 +40,15 @@ def main(lifeline: int, command: list[str]) -> int:
     for descriptor in (0, 1):
         os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
 
+    noted: set[psutil.Process] = set()
+
     def stop_agent() -> None:
-        os.read(lifeline, 1)
+        nonlocal noted
+        closed = select.poll()
+        closed.register(lifeline, select.POLLIN)
+        while not closed.poll(None if adopts else LOOK_SECONDS * 1000):
+            noted = _with_descendants(noted)
+        noted = _with_descendants(noted)
         _signal(-agent.pid, signal.SIGTERM)
         time.sleep(GRACE_SECONDS)
         _signal(-agent.pid, signal.SIGKILL)
@@ -44,21 +58,22 @@ def main(lifeline: int, command: list[str]) -> int:
     while (ended := os.wait())[0] != agent.pid:
         pass
     _signal(-agent.pid, signal.SIGKILL)
-    while orphans := _children():
-        for pid in orphans:
-            _signal(pid, signal.SIGKILL)
+    _kill(noted)
+    while orphans := psutil.Process().children():
+        _kill(orphans)
         os.wait()
     code = os.waitstatus_to_exitcode(ended[1])
     return code if code >= 0 else 128 - code
 
 
-def _children() -> list[int]:
-    found = []
-    for status in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):
-            if int(status.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.append(int(status.parent.name))
-    return found
+def _with_descendants(earlier: set[psutil.Process]) -> set[psutil.Process]:
+    return {*psutil.Process().children(recursive=True), *filter(psutil.Process.is_running, earlier)}
+
+
+def _kill(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()  # It refuses if the id has gone to another process.
 
 
 def _signal(target: int, number: int) -> None:

@@ -6,11 +6,17 @@ from interrupt_bridge.lifecycle.details import MAX_DIFF_BYTES
 
 MAX_MATCHED_LINES = 2000
 """Matching lines is quadratic. A longer change is shown as all out, then all in."""
+MAX_LISTED_LINES = 100_000
+"""Beyond this, even a list of the lines takes too much memory and time."""
 CONTEXT = 3
 
 
 def unified(path: str, old: str | None, new: str | None) -> str:
     """None stands for a file that does not exist."""
+    names = header(*(path if text is not None else "/dev/null" for text in (old, new)))
+    if sum((text or "").count("\n") for text in (old, new)) > MAX_LISTED_LINES:
+        (out, removed), (put, added) = _marked("-", old), _marked("+", new)
+        return f"{names}@@ -{min(out, 1)},{out} +{min(put, 1)},{put} @@\n{removed}{added}"
     # A fragment of a file has no line end, and that is no part of the change.
     ragged = any(text and text.endswith("\n") for text in (old, new))
     before, after = _lines(old, ragged), _lines(new, ragged)
@@ -25,8 +31,7 @@ def unified(path: str, old: str | None, new: str | None) -> str:
             f"@@ -{first + bool(before)},{len(before)} +{first + bool(after)},{len(after)} @@\n"
         ]
         body += [*(f"-{line}" for line in before), *(f"+{line}" for line in after)]
-    names = (path if text is not None else "/dev/null" for text in (old, new))
-    return header(*names) + "".join(body)
+    return names + "".join(body)
 
 
 def header(old_path: str, new_path: str) -> str:
@@ -36,6 +41,14 @@ def header(old_path: str, new_path: str) -> str:
 def is_shown_whole(diff: str) -> bool:
     """If not, a prompt should keep the call's arguments too, which have more room."""
     return len(diff.encode(errors="surrogatepass")) <= MAX_DIFF_BYTES
+
+
+def _marked(mark: str, text: str | None) -> tuple[int, str]:
+    """How many lines it has, and those lines with the mark before each."""
+    if not text:
+        return 0, ""
+    lines = text.removesuffix("\n")
+    return lines.count("\n") + 1, mark + lines.replace("\n", f"\n{mark}") + "\n"
 
 
 def _lines(text: str | None, ragged: bool) -> list[str]:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from interrupt_bridge.event_builders import Permission, Questions
-from interrupt_bridge.runtimes.held import EXPIRED, Decision
-from interrupt_bridge.runtimes.json_fields import Json, member, objects, text
-from interrupt_bridge.runtimes.offer import Offer, Unfit, distinct
+from interrupt_bridge.agents.kit.held import EXPIRED, Decision
+from interrupt_bridge.agents.kit.json_fields import Json, member, objects, text
+from interrupt_bridge.agents.kit.offer import Offer, Unfit, check_size, distinct
+from interrupt_bridge.events.builders import Permission, Questions
 from interrupt_contracts.events import Option, Question
 
 DECLINED: Json = {"action": "decline"}
@@ -37,11 +37,14 @@ class _Field:
         return content
 
     def labels(self, content: Json) -> list[str]:
-        given = content.get(self.key)
-        given = [*(given if isinstance(given, list) else [given]), content.get(self.note or "")]
+        entered = content.get(self.key)
+        entered = [
+            *(entered if isinstance(entered, list) else [entered]),
+            content.get(self.note or ""),
+        ]
         return [
             next((label for label, value in self.values.items() if value == each), str(each))
-            for each in given
+            for each in entered
             if each is not None
         ]
 
@@ -53,6 +56,8 @@ class FormOffer(Offer):
             raise Unfit("it is not a form")
         fields, required = member(schema, "properties"), schema.get("required")
         required = required if isinstance(required, list) else []
+        check_size(max(len(fields), len(required)), 0)
+        check_size(0, sum(_count_of_choices(member(fields, key)) for key in fields))
         if any(_is_secret(member(fields, key)) for key in fields):
             raise Unfit("it asks for a secret")
         notes = {
@@ -72,7 +77,7 @@ class FormOffer(Offer):
         questions = [each.question for each in self._fields]
         server = {} if mcp_server is None else {"mcp_server": mcp_server}
         if not questions:
-            # A form with nothing to fill in asks for leave, and free text must not give that.
+            # A form with nothing to fill in is a permission, which free text must not grant.
             about = member(params, "_meta") | server or None
             self.ask = Permission(
                 "confirm", patterns=[message], input=about, replies=["once", "reject"]
@@ -90,7 +95,7 @@ class FormOffer(Offer):
             content |= each.content(labels)
         return {"action": "accept", "content": content}
 
-    def decision(self, result: Json) -> Decision:
+    def decision(self, result: Json, ours: Decision | None = None) -> Decision:
         if result.get("action") != "accept":
             return Decision("reject") if result.get("action") == "decline" else EXPIRED
         content = member(result, "content")
@@ -120,6 +125,12 @@ def _field(key: str, schema: Json, note: str | None, required: bool, message: st
         custom=None if custom else False,
     )
     return _Field(key, asked, {name: c[2] for name, c in zip(labels, choices, strict=True)}, note)
+
+
+def _count_of_choices(schema: Json) -> int:
+    holders = schema, member(schema, "items")
+    lists = (holder.get(name) for holder in holders for name in ("enum", "oneOf", "anyOf"))
+    return sum(len(each) for each in lists if isinstance(each, list))
 
 
 def _choices(schema: Json) -> list[tuple[str, str, Any]]:

@@ -1,37 +1,47 @@
 """The turns and prompts of an agent that live only in this process.
 
 An agent's connector opens a turn, asks in it, and awaits the decision. None of that needs Redis
-or a lease: while there is none, events are dropped, and `held_reconciler` asks again later.
+or a lease: while there is none, events are dropped, and `resume` shows again what is open.
 """
 
 import asyncio
 import logging
-from base64 import b32encode
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
-from secrets import token_bytes
 
-from interrupt_bridge import event_builders as build
+from interrupt_bridge import tracing
+from interrupt_bridge.agents.kit import unshown
+from interrupt_bridge.agents.kit.json_fields import Json
+from interrupt_bridge.agents.runtime import (
+    Declaration,
+    Fate,
+    Held,
+    HoldsPrompts,
+    PromptInBridge,
+    Receipt,
+    TaskInBridge,
+)
 from interrupt_bridge.errors import SettingError
-from interrupt_bridge.event_builders import Ask, NewEvent, Permission
+from interrupt_bridge.events import builders as build
+from interrupt_bridge.events.builders import Ask, NewEvent, Permission
 from interrupt_bridge.lifecycle.event import MAX_ENTRY_BYTES
 from interrupt_bridge.lifecycle.states import Reason, TaskState
-from interrupt_bridge.runtimes.base import Declaration, Runtime
 from interrupt_contracts.commands import Answer
 from interrupt_contracts.events import Reply, TerminalState
 
 log = logging.getLogger(__name__)
 
+CHANGED = "changed"
+"""Why a prompt expires whose call would now do something else."""
 ROOM_BYTES = 8192
 """For an entry's ids and directory."""
 UNSEEN_SECONDS = 86400.0
 """The deadline of a prompt that has none of its own, until the worker gives it one."""
-
-
-def new_id(prefix: str) -> str:
-    """Fifty random bits: never the same twice, and short enough to type."""
-    return f"{prefix}_{b32encode(token_bytes(7)).decode()[:10].lower()}"
+MOST_ASKS = 3
+"""An ask that never shows is a dead letter, and its agent must not wait for it."""
+SLACK_SECONDS = 2.0
+"""The worker's deadline goes first, since it lets an answer that is on its way win."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +55,18 @@ class Decision:
     answered_by: str | None = None
     expired: bool = False
     """Nobody decided: the deadline passed, or the turn ended first."""
+    verified: bool = False
+    """A gateway authenticated `answered_by`, as the history then says."""
 
     @classmethod
     def of(cls, answer: Answer) -> "Decision":
-        return cls(answer.reply, answer.answers, answer.message, answer.answered_by)
+        return cls(
+            reply=answer.reply,
+            answers=answer.answers,
+            message=answer.message,
+            answered_by=answer.answered_by,
+            verified=bool(answer.verified),
+        )
 
     @property
     def approved(self) -> bool:
@@ -99,9 +117,13 @@ class HeldPrompt:
     timer: asyncio.TimerHandle | None = None
     shown_as: str | None = None
     """The runtime name under which it was last asked."""
+    misses: int = 0
+    """How many reviews in a row have found that the bridge does not know it."""
+    traceparent: str | None = field(default_factory=tracing.current)
+    """That of the span in which a program has asked."""
 
 
-class HeldPrompts(Runtime):
+class HeldPrompts(HoldsPrompts):
     def __init__(self, provider: str) -> None:
         self.provider = provider
         self.name: str | None = None
@@ -109,9 +131,11 @@ class HeldPrompts(Runtime):
         self.turns: dict[str, HeldTurn] = {}
         """The open ones, by task id."""
         self.waiting: dict[str, HeldPrompt] = {}
-        self.count_not_shown: Callable[[], None] = lambda: None
+        self._not_shown = 0
         self.strays_ended = asyncio.Event()
         """The tasks that an earlier process left open have been failed."""
+        self.declaration_changed = asyncio.Event()
+        """A subclass sets it when `declare` would give something new."""
         self.in_step_at = 0.0
         """When the bridge was last seen to have all that waits here, by the event loop's clock."""
         self._events: asyncio.Queue[NewEvent] = asyncio.Queue()
@@ -120,6 +144,10 @@ class HeldPrompts(Runtime):
 
     async def declare(self) -> Declaration:
         return Declaration(self.provider)
+
+    async def until_declaration_changes(self) -> None:
+        await self.declaration_changed.wait()
+        self.declaration_changed.clear()
 
     @asynccontextmanager
     async def events(self) -> AsyncIterator[AsyncIterator[NewEvent]]:
@@ -134,28 +162,50 @@ class HeldPrompts(Runtime):
         finally:
             self.name = None
 
-    async def answer(self, answer: Answer) -> bool:
+    async def answer(self, answer: Answer) -> Receipt:
         prompt = self.waiting.get(answer.request_id)
-        if prompt:
-            self.decide(prompt, Decision.of(answer))
-        return prompt is not None
+        if prompt is None or prompt.ask.answer_in:
+            return Receipt.REFUSED
+        self.decide(prompt, Decision.of(answer))
+        return Receipt.CONFIRMED
 
     async def dismiss(self, rejection: Answer) -> None:
         if prompt := self.waiting.get(rejection.request_id):
             self.decide(prompt, EXPIRED)
 
-    @property
-    def unsent(self) -> int:
-        return self._events.qsize()
+    async def resume(self, name: str) -> None:
+        self.name = name
+        for turn in self.turns.values():
+            self.open_turn(turn)  # It may have begun while there was no lease.
+        for prompt in list(self.waiting.values()):
+            if prompt.shown_as != name:
+                self._ask_again(prompt, new_request=True)
+
+    async def held(self) -> Held:
+        tasks = [(turn.session_id, turn.task_id) for turn in self.turns.values()]
+        return Held(tasks, list(self.waiting), self._events.qsize(), self._not_shown)
+
+    async def review_tasks(self, tasks: list[TaskInBridge]) -> None:
+        endings = []
+        for task in tasks:
+            if task.id in self.turns or task.producer_id in self.turns:
+                over = (name for name in task.waiting if name not in self.waiting)
+                endings += [build.request_expired(name, Reason.RUNTIME_LOST) for name in over]
+            else:
+                endings.append(build.task_lost(task.session_id, task.id))
+        self.end_strays(endings)
+
+    async def review_prompts(self, prompts: list[PromptInBridge]) -> None:
+        for known in prompts:
+            if prompt := self.waiting.get(known.id):
+                self._review(prompt, known)
+        self.in_step_at = asyncio.get_running_loop().time()
 
     # What an agent's connector calls.
 
     def emit(self, event: NewEvent) -> None:
         if self.name is not None:
             self._events.put_nowait(event)
-
-    def if_open(self, turn: HeldTurn | None) -> HeldTurn | None:
-        return turn if turn and turn.task_id in self.turns else None
 
     def open_turn(self, turn: HeldTurn) -> None:
         self.turns[turn.task_id] = turn
@@ -178,6 +228,12 @@ class HeldPrompts(Runtime):
             )
             self.emit(build.task_ended(turn.session_id, turn.task_id, state, reason, message))
 
+    def end_turns(
+        self, state: TerminalState, message: str | None = None, reason: str | None = None
+    ) -> None:
+        for turn in list(self.turns.values()):
+            self.end_turn(turn, state, message, reason)
+
     def ask(
         self,
         turn: HeldTurn,
@@ -190,7 +246,7 @@ class HeldPrompts(Runtime):
             raise SettingError("a prompt may be 8 MiB at most")
         now = asyncio.get_running_loop().time()
         deadline = None if expires_in is None else now + expires_in
-        prompt = HeldPrompt(_request_id(ask), turn, ask, deadline, subagent)
+        prompt = HeldPrompt(build.new_request_id(ask), turn, ask, deadline, subagent)
         if turn.task_id not in self.turns:
             prompt.decision.set_result(EXPIRED)
             return prompt
@@ -218,10 +274,14 @@ class HeldPrompts(Runtime):
         else:
             self.emit(build.question_replied_unseen(prompt.id))
 
-    def not_shown(self, why: str) -> None:
-        """A request is left to the agent's own dialog, or declined where there is none."""
+    def not_shown(self, why: str, request: Json | None = None) -> Ask:
+        """Count a request that cannot be shown. Returns a terminal-only prompt with what is known.
+
+        Ask that if the agent has a dialog of its own. If it has none, decline the request.
+        """
         log.warning("a request of the agent's cannot be shown", extra={"cause": why})
-        self.count_not_shown()
+        self._not_shown += 1
+        return unshown.outline(why, request or {})
 
     def decide(self, prompt: HeldPrompt, decision: Decision) -> bool:
         """The one way out of `waiting`. False if the prompt had been decided."""
@@ -234,12 +294,22 @@ class HeldPrompts(Runtime):
             prompt.on_decided(decision)
         return True
 
-    # What the reconciler calls.
-
     def end_strays(self, endings: list[NewEvent]) -> None:
         for event in endings:
             self.emit(event)
         self.strays_ended.set()
+
+    def _review(self, prompt: HeldPrompt, known: PromptInBridge) -> None:
+        prompt.misses = prompt.misses + 1 if known.fate is Fate.UNKNOWN else 0
+        if prompt.misses >= MOST_ASKS:
+            log.error("the worker cannot use the ask %s: see `dead-letters list`", prompt.id)
+            self.withdraw(prompt, "unusable")
+        elif known.fate is Fate.CLOSED:
+            self.decide(prompt, EXPIRED)  # Only an `answer` command can approve.
+        elif known.fate is not Fate.PENDING:
+            self._ask_again(prompt, new_request=known.fate is Fate.GIVEN_UP)
+        elif known.seconds_left is not None:
+            self.expire_in(prompt, known.seconds_left + SLACK_SECONDS)
 
     def expire_in(self, prompt: HeldPrompt, seconds: float) -> None:
         """The deadline is kept here too, so that it holds without a worker or Redis."""
@@ -250,10 +320,10 @@ class HeldPrompts(Runtime):
         when = when if prompt.deadline is None else min(when, prompt.deadline)
         prompt.timer = loop.call_at(when, self.withdraw, prompt, Reason.DEADLINE)
 
-    def ask_again(self, prompt: HeldPrompt, *, new_request: bool) -> None:
+    def _ask_again(self, prompt: HeldPrompt, *, new_request: bool) -> None:
         if new_request:
             del self.waiting[prompt.id]
-            prompt.id = _request_id(prompt.ask)
+            prompt.id = build.new_request_id(prompt.ask)
             self.waiting[prompt.id] = prompt
         self._introduce(prompt.turn)
         self._show(prompt)
@@ -271,8 +341,5 @@ class HeldPrompts(Runtime):
         if subagent := prompt.subagent:
             asker = subagent.session_id
             self.emit(build.session_updated(asker, title=subagent.title, parent_id=turn.session_id))
-        self.emit(turn.own(build.asked(prompt.id, asker, prompt.ask, left)))
-
-
-def _request_id(ask: Ask) -> str:
-    return new_id("per" if isinstance(ask, Permission) else "que")
+        asked = build.asked(prompt.id, asker, prompt.ask, left)
+        self.emit(turn.own(replace(asked, traceparent=prompt.traceparent)))

@@ -1,5 +1,6 @@
 """Reads an agent's JSON so that no shape of it can raise an error."""
 
+import json
 from typing import Any
 
 Json = dict[str, Any]
@@ -7,15 +8,24 @@ Json = dict[str, Any]
 
 def member(holder: Json, *path: str) -> Json:
     for name in path:
-        found = holder.get(name)
-        holder = found if isinstance(found, dict) else {}
+        value = holder.get(name)
+        holder = value if isinstance(value, dict) else {}
     return holder
 
 
 def text(holder: Json, name: str) -> str:
-    return found if isinstance(found := holder.get(name), str) else ""
+    return value if isinstance(value := holder.get(name), str) else ""
 
 
 def objects(holder: Json, name: str) -> list[Json]:
-    found = holder.get(name)
-    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
+    value = holder.get(name)
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def parse_object(data: bytes) -> Json:
+    """Empty unless the data is a JSON object."""
+    try:
+        value = json.loads(data)
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}

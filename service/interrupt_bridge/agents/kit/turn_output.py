@@ -4,14 +4,15 @@ import json
 from collections.abc import Callable
 from typing import Any, Literal
 
-from interrupt_bridge import event_builders as build
-from interrupt_bridge.event_builders import NewEvent
+from interrupt_bridge.display.visible_text import shorten
+from interrupt_bridge.events import builders as build
+from interrupt_bridge.events.builders import NewEvent, new_id
 from interrupt_bridge.lifecycle.artifacts import MAX_TOOL_FIELD
-from interrupt_bridge.lifecycle.visible_text import shorten
-from interrupt_bridge.runtimes.held import new_id
 
 PIECE = 256 * 1024
 """Characters in one event, which keeps it far below the limit on an entry."""
+MAX_TOOLS = 1000
+"""Calls that are remembered. News of an older one begins a new part."""
 
 
 class TurnOutput:
@@ -31,7 +32,7 @@ class TurnOutput:
             self._part = new_id("prt"), kind
             self._emit(build.text_part(self._session, *self._part, "", done=False))
         self._length += len(text)
-        if self._length <= PIECE:
+        if text and self._length <= PIECE:
             self._text.append(text)
         for start in range(0, len(text), PIECE):
             self._emit(build.text_delta(self._session, self._part[0], text[start : start + PIECE]))
@@ -44,12 +45,15 @@ class TurnOutput:
 
     def tool(self, call_id: str, name: str, status: str, **fields: Any) -> None:
         """`status` is pending, running, completed or error. `fields` are title, input and so on."""
+        call_id = call_id[:500]
+        if len(self._tools) > MAX_TOOLS:
+            del self._tools[next(iter(self._tools))]
         part_id, before = self._tools.get(call_id) or (new_id("prt"), None)
         if status != before:
             self.finish_text()
             self._tools[call_id] = part_id, status
             state = {"status": status} | {k: _bounded(v) for k, v in fields.items() if v}
-            self._emit(build.tool_part(self._session, part_id, call_id[:500], name[:500], state))
+            self._emit(build.tool_part(self._session, part_id, call_id, name[:500], state))
 
     def used(self, tokens: dict[str, Any], cost: float | None = None) -> None:
         """Adds to the task's usage. `tokens` has the names of the contract's `step-finish`."""

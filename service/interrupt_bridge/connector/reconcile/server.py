@@ -1,7 +1,7 @@
 """Compares the bridge's state with the runtime's, and appends what the event stream missed.
 
-It appends only real asks and output, `request.expired` and `task.ended`. An invented idle or
-busy could close a newer prompt; these name what they close, so a late one is harmless.
+It appends only real asks, replies and output, `request.expired` and `task.ended`. An invented
+idle or busy could close a newer prompt; these name what they close, so a late one is harmless.
 """
 
 import asyncio
@@ -11,20 +11,23 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-from interrupt_bridge import event_builders as build
-from interrupt_bridge.errors import RedisUnavailable
-from interrupt_bridge.event_builders import NewEvent
-from interrupt_bridge.jobs import stop
-from interrupt_bridge.lifecycle.records import Request, Session, Task, session_key
-from interrupt_bridge.lifecycle.states import Reason, RequestPhase, TaskStage
-from interrupt_bridge.runtimes.appender import Appender
-from interrupt_bridge.runtimes.base import (
+from interrupt_bridge.agents.runtime import (
     Listed,
+    Recalls,
     Rejected,
     Rereadable,
     RuntimeFailure,
     TakesMessages,
 )
+from interrupt_bridge.connector.answer_check import shown_details
+from interrupt_bridge.connector.appender import Appender
+from interrupt_bridge.connector.reconcile import Reconciler
+from interrupt_bridge.errors import RedisUnavailable
+from interrupt_bridge.events import builders as build
+from interrupt_bridge.events.builders import NewEvent
+from interrupt_bridge.jobs import stop
+from interrupt_bridge.lifecycle.records import Request, Session, Task, request_key, session_key
+from interrupt_bridge.lifecycle.states import Reason, RequestPhase, TaskStage
 from interrupt_contracts.commands import Answer
 
 PERIOD_SECONDS = 15.0
@@ -34,7 +37,7 @@ IN_FLIGHT_SECONDS = 0.5
 STARTING_MS = 30_000
 RETRY_SECONDS = 2.0
 AT_ONCE = 4
-"""Directories. The first read of one loads that project, and answers must still get through."""
+"""Directories read at once. A first read loads the project, and answers must still get through."""
 
 
 @dataclass(frozen=True)
@@ -54,24 +57,38 @@ class Survey:
     running: Collection[str]
 
 
-class Reconciler:
+class ServerReconciler(Reconciler):
     def __init__(self, runtime: Rereadable, appender: Appender, canceling: Collection[str]) -> None:
         self._runtime = runtime
         self._appender = appender
-        self._mailbox = appender.mailbox
-        self._troubles = appender.troubles
+        self._store = appender.store
+        self._problems = appender.problems
         self._name = appender.runtime
         self._canceling = canceling
         self._asked: set[str] = set()
         self._recent: dict[str, float] = {}
+        self._from_before: dict[str, list[str]] = {}
+        """By root session, the prompts that were pending before this connection."""
+        self._overdue: dict[str, float] = {}
+        """When each request was first seen to be listed after its deadline."""
         self._unread: set[str | None] = set()
         """Directories in which something may have been missed, until they can be read."""
         self._room = asyncio.Semaphore(AT_ONCE)
         self._room_for_tasks = asyncio.Semaphore(AT_ONCE)
-        """Apart, or a task would queue behind every directory."""
+        """Separate from `_room`, or a task would queue behind every directory."""
         self._failed = False
         """The runtime failed in this pass, in a way that may soon be over."""
         self._due = asyncio.Event()
+
+    async def begin(self) -> None:
+        self._from_before = {each.root.id: each.waiting for each in await self._open_tasks()}
+
+    async def missed_before(self, event: NewEvent) -> list[NewEvent]:
+        """The end of a turn would expire a prompt that was answered during the gap."""
+        names = self._from_before.pop(event.session or "", []) if event.closes else []
+        with suppress(RedisUnavailable, RuntimeFailure):
+            return [fate for name in names if (fate := await self._fate(name, set())).resolves]
+        return []
 
     def notice(self, event: NewEvent) -> None:
         if event.asks:
@@ -91,9 +108,9 @@ class Reconciler:
                     self._due.clear()
                     await self._reconcile(everywhere=covered != outages)
                     covered, last = outages, monotonic()
-                    self._troubles.clear("reconcile")
+                    self._problems.clear("reconcile")
             except (RedisUnavailable, RuntimeFailure) as error:
-                self._troubles.note("reconcile", str(error))
+                self._problems.note("reconcile", str(error))
                 self._failed = True
             if self._failed:
                 self._failed = False
@@ -105,7 +122,7 @@ class Reconciler:
                     await asyncio.sleep(IN_FLIGHT_SECONDS)
 
     async def _any_expired(self) -> bool:
-        requests = await self._mailbox.requests(self._name, self._asked)
+        requests = await self._store.requests(self._name, self._asked)
         closed = {name: r for name, r in requests.items() if r and r.phase == RequestPhase.CLOSED}
         self._asked.difference_update(closed)
         return any(request.expired for request in closed.values())
@@ -113,10 +130,10 @@ class Reconciler:
     async def _reconcile(self, *, everywhere: bool) -> None:
         # The bridge first: what it shows as open had begun before the runtime is asked.
         await self._appender.applied()
-        now, tasks = await self._mailbox.now(), await self._open_tasks()
-        self._recent = {
-            d: at for d, at in self._recent.items() if monotonic() - at < RECENT_SECONDS
-        }
+        now, tasks = await self._store.now(), await self._open_tasks()
+        oldest = monotonic() - RECENT_SECONDS
+        self._recent = {directory: at for directory, at in self._recent.items() if at > oldest}
+        self._overdue = {request: at for request, at in self._overdue.items() if at > oldest}
         unread, surveys = set(self._unread), dict[str | None, asyncio.Task[Survey | None]]()
         jobs: list[asyncio.Task[Any]] = []
 
@@ -148,17 +165,21 @@ class Reconciler:
             async with self._room:
                 listed = await self._runtime.listed(directory)
                 running = await self._runtime.running(directory)
-                await self._tend(listed, running)
+                await self._publish_or_dismiss(listed, running)
         except RuntimeFailure as error:
             # One project that is broken or slow must not stop the others.
             self._note_failure(directory, error)
             return None
         self._unread.discard(directory)
-        self._troubles.clear("reconcile", directory or ".")
+        self._problems.clear("reconcile", directory or ".")
         return Survey(listed, running)
 
     async def _settle(
-        self, each: OpenTask, surveys: list[asyncio.Task[Survey | None]], now: int, missed: bool
+        self,
+        open_task: OpenTask,
+        surveys: list[asyncio.Task[Survey | None]],
+        now: int,
+        missed: bool,
     ) -> None:
         """End what is over of a task, as soon as its own directories have been read."""
         listed: dict[str, Listed] = {}
@@ -168,13 +189,13 @@ class Reconciler:
                 return
             listed |= {request.id: request for request in survey.listed}
             running.update(survey.running)
-        if each.task.id in self._canceling:
+        if open_task.task.id in self._canceling:
             return
         try:
             async with self._room_for_tasks:
-                endings = await self._endings(each, listed, running, now, missed)
+                endings = await self._endings(open_task, listed, running, now, missed)
         except RuntimeFailure as error:
-            self._note_failure(each.root.directory, error)
+            self._note_failure(open_task.root.directory, error)
             return
         if endings:
             await asyncio.sleep(IN_FLIGHT_SECONDS)
@@ -182,45 +203,56 @@ class Reconciler:
             self._appender.put(ending)
 
     def _note_failure(self, directory: str | None, error: RuntimeFailure) -> None:
-        self._troubles.note("reconcile", str(error), directory or ".")
+        self._problems.note("reconcile", str(error), directory or ".")
         self._unread.add(directory)
         self._failed |= not isinstance(error, Rejected)
 
-    async def _tend(self, listed: list[Listed], running: Collection[str]) -> None:
+    async def _publish_or_dismiss(self, listed: list[Listed], running: Collection[str]) -> None:
         """Publish the asks that were missed, and dismiss requests that nobody may answer."""
-        known = await self._mailbox.requests(self._name, (request.id for request in listed))
+        known = await self._store.requests(self._name, (request.id for request in listed))
         for request in listed:
             record = known[request.id]
             # A rejection takes the session's other permissions with it, so a leftover waits
             # until the session rests.
             leftover = request.dismissible and request.session_id not in running
-            if leftover or (not request.stale and await self._is_ours_to_reject(request, record)):
+            if leftover:
                 await self._runtime.answer(_rejection(request))
+            elif not request.stale and record and self._needs_rejection(request.id, record):
+                await self._runtime.dismiss(_rejection(request))
             elif not request.stale and (record is None or record.phase != RequestPhase.CLOSED):
                 self._asked.add(request.id)
                 if record is None or record.phase == RequestPhase.EARLY:
                     for event in await self._runtime.missed_ask(request):
                         self._appender.put(event)
 
-    async def _is_ours_to_reject(self, request: Listed, record: Request | None) -> bool:
-        # `runtime_lost` was a guess, and the request is alive: it stays on its own screen.
-        if not record or not record.expired or record.detail == Reason.RUNTIME_LOST:
-            return False
-        # A deadline's rejection comes as a command, unless a worker of the first release set it.
-        return not await self._mailbox.is_owed(self._name, request.id)
+    def _needs_rejection(self, request_id: str, record: Request) -> bool:
+        """A deadline's rejection comes as a command, perhaps with a message, so that goes first.
+
+        The runtime may hold it back, and then loses it in a restart.
+        """
+        if record.passed_deadline:
+            return monotonic() - self._overdue.setdefault(request_id, monotonic()) > PERIOD_SECONDS
+        return record.expired and record.detail != Reason.RUNTIME_LOST  # That was only a guess.
 
     async def _endings(
-        self, each: OpenTask, listed: dict[str, Listed], running: set[str], now: int, missed: bool
+        self,
+        open_task: OpenTask,
+        listed: dict[str, Listed],
+        running: set[str],
+        now: int,
+        missed: bool,
     ) -> list[NewEvent]:
-        task = each.task
-        over = [name for name in each.waiting if name not in listed or listed[name].stale]
-        found: list[NewEvent] = [
-            build.request_expired(n, Reason.CANCELED if n in listed else Reason.RUNTIME_LOST)
-            for n in over
+        task = open_task.task
+        over = [name for name in open_task.waiting if name not in listed or listed[name].stale]
+        events = [
+            build.request_expired(name, Reason.CANCELED)
+            if name in listed
+            else await self._fate(name, running)
+            for name in over
         ]
-        active = len(over) < len(each.waiting) or running & {task.root, *each.root.busy}
+        active = len(over) < len(open_task.waiting) or running & {task.root, *open_task.root.busy}
         if active and not missed:
-            return found
+            return events
         turn = await self._runtime.latest_turn(task.root)
         state, message = turn.state, turn.message
         if task.error and task.stage != TaskStage.RUNNING:
@@ -229,29 +261,42 @@ class Reconciler:
         elif task.stage == TaskStage.STARTING and turn.began < task.state_at:
             # That is the turn before: the prompt has not arrived, so far.
             if active or now - task.state_at < STARTING_MS:
-                return found
+                return events
             state, message = "failed", build.UNDELIVERED
         else:
-            found += turn.output
+            events += turn.output
         if not active:
             if isinstance(self._runtime, TakesMessages):
                 await self._runtime.tidy(task.root, task.id)
-            found.append(build.task_ended(task.root, task.id, state, turn.reason, message))
-        return found
+            events.append(build.task_ended(task.root, task.id, state, turn.reason, message))
+        return events
+
+    async def _fate(self, request_id: str, running: set[str]) -> NewEvent:
+        """What became of a pending request that the runtime no longer lists."""
+        record, reply = await self._store.record(request_key(self._name, request_id)), None
+        details = await shown_details(self._appender, request_id)
+        if isinstance(self._runtime, Recalls) and record and record.session and details is not None:
+            with suppress(Rejected):
+                reply = await self._runtime.resolution(
+                    request_id, record.session, details, busy=record.session in running
+                )
+        return reply or build.request_expired(request_id, Reason.RUNTIME_LOST)
 
     async def _open_tasks(self) -> list[OpenTask]:
-        mailbox, found = self._mailbox, []
-        for task in await mailbox.open_tasks(self._name):
-            if root := await mailbox.record(session_key(task.runtime, task.root)):
-                waiting = await mailbox.waiting(task)
-                found.append(OpenTask(task, root, waiting, await self._places(root, waiting)))
-        return found
+        store, tasks = self._store, []
+        for task in await store.open_tasks(self._name):
+            if root := await store.record(session_key(task.runtime, task.root)):
+                waiting = await store.waiting(task)
+                tasks.append(
+                    OpenTask(task, root, waiting, await self._directories_of(root, waiting))
+                )
+        return tasks
 
-    async def _places(self, root: Session, waiting: list[str]) -> set[str | None]:
-        requests = await self._mailbox.requests(self._name, waiting)
+    async def _directories_of(self, root: Session, waiting: list[str]) -> set[str | None]:
+        requests = await self._store.requests(self._name, waiting)
         askers = {request.session for request in requests.values() if request and request.session}
         keys = [session_key(self._name, name) for name in {*askers, *root.busy} - {root.id}]
-        others = await self._mailbox.records(keys)
+        others = await self._store.records(keys)
         return {root.directory, *(each.directory for each in others if each and each.directory)}
 
 

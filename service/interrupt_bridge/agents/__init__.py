@@ -1,0 +1,1 @@
+"""The agents, each behind `runtime.Runtime`. Nothing here knows Redis."""

@@ -1,0 +1,1 @@
+"""The parts from which an agent's runtime is built."""

@@ -1,0 +1,1 @@
+"""Joins any `Runtime` to Redis: the lease, events, commands and reconciling."""

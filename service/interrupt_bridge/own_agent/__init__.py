@@ -1,0 +1,1 @@
+"""`Agent`: a program of one's own as a runtime."""
