@@ -3,9 +3,9 @@ from secrets import token_hex
 
 import pytest
 
-from tests.agents.model import Model
-from tests.opencode.live import Live
-from tests.opencode.server import BINARY, OpenCode
+from tests.agents.opencode.live import Live
+from tests.agents.opencode.server import BINARY, OpenCode
+from tests.support.agents.model import Model
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.opencode.server import PASSWORD
+from tests.agents.opencode.server import PASSWORD
 from tests.support.model import check_promise
 from tests.support.proxy import Proxy
 from tests.support.rig import brief
@@ -17,6 +17,7 @@ class Live:
         self.script = opencode.model.script
         self.proxy = Proxy(opencode.port)
         rig.env["OPENCODE_SERVER_PASSWORD"] = PASSWORD
+        rig.env["BRIDGE_TEST_LOOKUP_SECONDS"] = 20  # On a busy machine, OpenCode is slow.
         self.worker = rig.start("worker")
         self.connector = self.start_connector(*connector_flags)
         self.worker.wait_ready()

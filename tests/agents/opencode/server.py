@@ -3,14 +3,14 @@
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import httpx
 
-from tests.support.ports import free_port
+from tests.support.paths import ROOT
+from tests.support.ports import LOCAL, free_port
 from tests.support.waiting import until
 
-BINARY = Path(__file__).parents[2] / ".tools/opencode/node_modules/.bin/opencode"
+BINARY = ROOT / ".tools/opencode/node_modules/.bin/opencode"
 PASSWORD = "open-sesame"
 SWITCHED_OFF = ["AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "CLAUDE_CODE"]
 SWITCHED_ON = [
@@ -20,6 +20,7 @@ SWITCHED_ON = [
         "ENABLE_EXA",
         "EXPERIMENTAL_PLAN_MODE",
         "EXPERIMENTAL_LSP_TOOL",
+        "EXPERIMENTAL_BACKGROUND_SUBAGENTS",
     )
 ]
 
@@ -51,7 +52,7 @@ class OpenCode:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = httpx.Client(
-            base_url=self.url, auth=("opencode", PASSWORD), trust_env=False, timeout=60
+            base_url=self.url, auth=("opencode", PASSWORD), **LOCAL, timeout=60
         )
 
     def workspace(self, name):

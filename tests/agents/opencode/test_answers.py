@@ -1,8 +1,9 @@
 import pytest
 
 from interrupt_bridge import errors
-from tests.agents.model import ask, bash, call, choice, delegate
-from tests.opencode.server import PASSWORD
+from tests.agents.opencode.server import PASSWORD
+from tests.support.agents.model import ask, bash, call, choice, delegate
+from tests.support.output import text_of
 from tests.support.processes import run
 from tests.support.waiting import until
 
@@ -112,6 +113,7 @@ async def test_v2_prompts_are_answered_and_their_turns_end(live, step, answer, r
         await bridge.answer(live.asked()["request_id"], **answer)
     assert live.story() == ["asked", resolved, "completed"]
     assert live.ran() == (step is TOUCH)
+    assert text_of(live.rig) == ("" if "rejected" in resolved else "Done.")
 
 
 async def test_an_answer_from_the_terminal_comes_first(live):

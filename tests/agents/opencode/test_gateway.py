@@ -8,7 +8,6 @@ import pytest
 from a2a import types
 from a2a.client import A2AClientError
 
-from tests.agents.model import PIXEL, ask, bash, choice, delegate
 from tests.support.a2a import (
     BINDINGS,
     QUESTION,
@@ -25,6 +24,7 @@ from tests.support.a2a import (
     state,
     subscribe,
 )
+from tests.support.agents.model import PIXEL, ask, bash, choice, delegate
 from tests.support.waiting import until
 
 TOUCH = [bash("touch marker")]

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from interrupt_bridge import errors
-from tests.agents.model import bash
+from tests.support.agents.model import bash
 from tests.support.waiting import until
 
 TOUCH = [bash("touch marker")]
@@ -91,6 +91,26 @@ def test_a_prompt_past_its_deadline_is_rejected_in_opencode(live):
     assert (live.call("GET", "/permission"), live.ran()) == ([], False)
     assert "went unanswered" in live.last_message()
     assert len(live.latest.requests) == 1
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_deadline_leaves_the_sessions_other_prompt_waiting(live, restart):
+    live.begin([bash("touch late"), bash("touch marker")])
+    live.asked(2)
+    ids = {i["details"]["command"]: i["request_id"] for i in live.rig.interrupts("asked")}
+    assert "any other permission that waits" in live.asked()["details"]["reject_means"]
+    pending = live.rig.key("pending")
+    (late,) = (k for k in live.rig.redis.zrange(pending, 0, -1) if ids["touch late"] in str(k))
+    live.rig.redis.zadd(pending, {late: 1})
+    until(lambda: live.connector.logged("command"))
+    assert len(live.call("GET", "/permission")) == 2
+    if restart:
+        live.connector.stop()
+        live.start_connector()
+    assert live.rig.run("answer", ids["touch marker"], "once").returncode == 0
+    ends = ["resolved expired deadline", "input-required", "resolved replied once", "completed"]
+    assert live.story()[3:] == ends
+    assert (live.ran(), live.ran("late"), live.call("GET", "/permission")) == (True, False, [])
 
 
 def test_with_continue_the_agent_is_told_to_carry_on(live):

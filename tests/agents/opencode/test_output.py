@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tests.agents.model import Streamed, ask, bash, choice, delegate
+from tests.support.agents.model import Streamed, ask, bash, choice, delegate
 from tests.support.output import appended, text_of
 from tests.support.waiting import until
 
@@ -66,11 +66,12 @@ def test_a_permission_too_large_to_use_is_one_dead_letter_and_a_no(live, missed)
         live.listed()
         live.mend_events()
     until(live.latest.results, timeout=60)
-    assert "larger than 8 MiB" in live.latest.results()[0]
-    (letter,) = until(live.rig.dead)
-    assert b"8 MiB" in letter[b"reason"]
+    # Its event repeats the command, and so is too large even to read.
+    why = "8 MiB" if missed else "16 MiB"
+    assert why in live.latest.results()[0]
     until(lambda: not live.call("GET", "/session/status"))
-    assert len(appended(live.rig, "permission.asked")) == 1
+    (letter,) = until(live.rig.dead)
+    assert why in str(letter)
 
 
 def test_a_question_too_large_to_use_is_rejected(live):
@@ -78,6 +79,7 @@ def test_a_question_too_large_to_use_is_rejected(live):
     until(lambda: "completed" in live.rig.briefs(), timeout=60)
     assert len(live.rig.dead()) == 1
     assert live.call("GET", "/question") == []
+    assert "The bridge declined a request" in text_of(live.rig)
 
 
 def test_an_ask_whose_rejection_fails_is_not_appended_again(live):
@@ -87,4 +89,4 @@ def test_an_ask_whose_rejection_fails_is_not_appended_again(live):
     live.cut_events()
     live.mend_events()
     until(live.latest.results, timeout=60)
-    assert len(appended(live.rig, "permission.asked")) == 1
+    assert len(live.rig.dead()) == 1

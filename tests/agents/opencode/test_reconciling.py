@@ -7,11 +7,11 @@ import threading
 import pytest
 
 from interrupt_bridge import errors
-from interrupt_bridge.runtimes.reconciler import AT_ONCE
-from tests.agents.model import bash, delegate
-from tests.opencode.live import Live
-from tests.opencode.server import OpenCode
+from interrupt_bridge.connector.reconcile.server import AT_ONCE
+from tests.agents.opencode.live import Live
+from tests.agents.opencode.server import OpenCode
 from tests.support import events as e
+from tests.support.agents.model import ask, bash, choice, delegate
 from tests.support.proxy import Proxy
 from tests.support.rig import Rig
 from tests.support.waiting import eventually, until
@@ -50,8 +50,36 @@ def test_a_reply_and_an_idle_during_a_cut_end_the_prompt_and_the_task(live, last
     live.call("POST", f"/permission/{request}/reply", {"reply": "once"})
     until(lambda: not live.call("GET", "/session/status"))
     live.mend_events()
-    assert live.story() == ["working", "asked", "resolved expired runtime_lost", state]
+    assert live.story() == ["working", "asked", "resolved replied once", state]
     assert ("All done." if state == "completed" else "No credit") in str(live.rig.log()[-2:])
+
+
+def test_each_prompt_of_a_gap_is_recorded_as_its_own_call_shows(live):
+    steps = [bash("touch marker"), bash("touch slow; sleep 300"), bash("touch other")]
+    live.begin([*steps, ask(choice("Database?", "Postgres", "SQLite"))])
+    live.asked(4)
+    ids = {i["details"].get("command"): i["request_id"] for i in live.rig.interrupts("asked")}
+    live.cut_events()
+    live.call("POST", f"/question/{ids[None]}/reply", {"answers": [["SQLite"]]})
+    replies = {"touch marker": "once", "touch slow; sleep 300": "once", "touch other": "reject"}
+    for command, reply in replies.items():
+        live.call("POST", f"/permission/{ids[command]}/reply", {"reply": reply})
+    until(lambda: live.ran() and live.ran("slow"))
+    live.mend_events()
+    until(lambda: len(live.rig.interrupts("resolved")) == 4)
+    resolved = {i["request_id"]: i for i in live.rig.interrupts("resolved")}
+    assert {command: resolved[ids[command]].get("reply") for command in replies} == replies
+    assert resolved[ids[None]]["resolution"] == "replied"
+
+
+def test_a_v2_prompt_that_is_approved_during_a_gap_is_recorded_so(live):
+    live.begin_v2(TOUCH)
+    request = live.asked()["request_id"]
+    live.cut_events()
+    live.call("POST", f"/api/session/{live.session}/permission/{request}/reply", {"reply": "once"})
+    until(live.ran)
+    live.mend_events()
+    assert live.story() == APPROVED
 
 
 @pytest.mark.parametrize("how", ["POST /session/{}/abort", "DELETE /session/{}"])
@@ -187,7 +215,7 @@ def test_a_project_with_a_broken_configuration_stops_no_other(live, tmp_path):
     (tmp_path / "opencode.json").unlink()
 
 
-async def test_an_answer_whose_fate_is_unknown_is_not_called_expired(live):
+async def test_an_answer_whose_receipt_is_lost_is_confirmed_by_its_stored_call(live):
     live.begin(TOUCH)
     request = live.asked()["request_id"]
 
@@ -203,8 +231,8 @@ async def test_an_answer_whose_fate_is_unknown_is_not_called_expired(live):
         answering = asyncio.create_task(bridge.answer(request, "once", timeout=60))
         await eventually(live.ran)
         live.mend_events()
-        with pytest.raises(errors.AnswerUnconfirmed, match="may have been taken"):
-            await answering
+        await answering
+    assert live.story() == ["working", "asked", "resolved replied once", "completed"]
 
 
 def test_an_open_tasks_ask_does_not_wait_for_slow_projects(live, tmp_path):

@@ -2,14 +2,14 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 
-from tests.agents.model import bash, delegate
-from tests.opencode.live import Live
-from tests.opencode.server import OpenCode
+from tests.agents.opencode.live import Live
+from tests.agents.opencode.server import PASSWORD, OpenCode
 from tests.support.a2a import CARD, approve, send, start_gateway
+from tests.support.agents.model import bash, delegate
+from tests.support.paths import ROOT
 from tests.support.processes import run
 from tests.support.waiting import until
 
@@ -76,6 +76,24 @@ def test_the_parent_has_task_and_skill_and_a_subagent_has_neither(bridged, agent
     assert told(live.rig, live.gateway)["state"] == "enforced"
 
 
+@pytest.mark.parametrize(
+    ("server", "offered", "state"),
+    [("with_plugin", set(), "enforced"), ("opencode", {"skill"}, "partial")],
+)
+def test_up_applies_the_rule_by_default_as_far_as_status_says(
+    request, rig, model, tmp_path, server, offered, state
+):
+    url = request.getfixturevalue(server).url
+    rig.env = {"BRIDGE_STATE_DIR": tmp_path / "state", "OPENCODE_SERVER_PASSWORD": PASSWORD}
+    rig.start("up", "--opencode", url, "--gateway-port", 0).wait_ready()
+    child = model.script()
+    parent = model.script([delegate(child.prompt)])
+    assert rig.run("send", parent.prompt, "--directory", tmp_path).returncode == 0
+    assert (parent.tools().keys() & BOTH, child.tools().keys() & BOTH) == (BOTH, offered)
+    status = rig.run("status").stdout
+    assert (state in status, "install-opencode-plugin" in status) == (True, bool(offered))
+
+
 def test_with_the_policy_off_nothing_changes(bridged):
     live = bridged("--no-subagent-policy")
     parent, child = delegated(live)
@@ -125,31 +143,22 @@ def test_a_later_denial_is_not_widened(bridged, where):
     assert "skill" in parent.tools()
 
 
-@pytest.mark.parametrize("ending", ["unheard", "after a takeover", "undelivered"])
-def test_a_stricter_agent_is_not_widened_however_the_bridges_turn_ends(bridged, ending):
+def test_the_parents_session_gets_no_rule_so_the_terminal_has_what_its_agent_allows(bridged):
     live = bridged(agent={"careful": {"mode": "primary", "permission": {"task": "deny"}}})
-    live.proxy.refuse = b"prompt_async" if ending == "undelivered" else None
     send(live.gateway, live.script([bash("true")]).prompt)
-    (first, *_) = until(live.rig.statuses)
-    session = first["statusUpdate"]["metadata"]["shared"]["session"]["id"]
-    if ending == "unheard":
-        request_id = live.asked()["request_id"]
-        live.cut_events()
-        live.call("POST", f"/permission/{request_id}/reply", {"reply": "once"})
-        until(lambda: session not in live.call("GET", "/session/status"))
-        live.mend_events()
-    elif ending == "after a takeover":
-        live.asked()
-        live.connector.stop()
-        successor = live.start_connector()
-        until(lambda: successor.logged("connected"))
-        live.call("POST", f"/session/{session}/abort")
+    live.asked()
+    session = live.rig.statuses()[0]["statusUpdate"]["metadata"]["shared"]["session"]["id"]
+    assert "permission" not in live.call("GET", f"/session/{session}")
+    joining = live.script()
+    live.opencode.prompt(joining, session, live.directory, agent="careful")
+    approve(live.gateway, live.asked())
     live.story()
+    assert joining.tools().keys() & BOTH == {"skill"}
 
-    in_terminal = live.script()
-    body = {"parts": [{"type": "text", "text": in_terminal.prompt}], "agent": "careful"}
+    later = live.script()
+    body = {"parts": [{"type": "text", "text": later.prompt}], "agent": "build"}
     live.call("POST", f"/session/{session}/message", body)
-    assert in_terminal.tools().keys() & {"task", "read"} == {"read"}
+    assert later.tools().keys() >= BOTH
 
 
 def test_a_subagents_foreground_bash_works_and_its_background_call_is_refused(bridged):
@@ -169,7 +178,7 @@ def test_a_subagents_foreground_bash_works_and_its_background_call_is_refused(br
 
 
 def test_the_documented_configuration_covers_sessions_begun_elsewhere(bridged):
-    page = (Path(__file__).parents[2] / "docs/subagents.md").read_text()
+    page = (ROOT / "docs/how-to/subagents.md").read_text()
     live = bridged(**json.loads(re.findall(r"```json\n(.*?)```", page, re.DOTALL)[0]))
     child = live.script()
     live.begin([delegate(child.prompt)])
@@ -187,7 +196,7 @@ def test_gaps_are_told_and_a_patterned_denial_stands(rig, model, tmp_path):
             live.gateway = start_gateway(rig)
             declared = told(rig, live.gateway)
             assert declared["state"] == "partial"
-            assert ["see task" in gap for gap in declared["gaps"]] == [True, False]
+            assert ["see skill, task" in gap for gap in declared["gaps"]] == [True]
             assert "install-opencode-plugin" in rig.run("status").stdout
             parent, child = delegated(live, agent="explore")
             live.story()

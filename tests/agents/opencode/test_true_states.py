@@ -7,9 +7,11 @@ from contextlib import closing
 import pytest
 
 from interrupt_bridge import errors
-from tests.agents.model import ask, bash, call, choice
-from tests.opencode.server import OpenCode
+from interrupt_bridge.connector.executor import AT_ONCE
+from tests.agents.opencode.server import OpenCode
 from tests.support.a2a import send, start_gateway
+from tests.support.agents.model import ask, bash, call, choice
+from tests.support.output import text_of
 from tests.support.waiting import until
 
 TOUCH = [bash("touch marker")]
@@ -60,6 +62,7 @@ async def test_a_late_approval_is_refused_while_the_list_fails(live):
     assert not live.ran()
 
 
+@pytest.mark.usefixtures("waits_for_resolution")
 async def test_of_two_answers_at_once_only_the_one_that_the_agent_got_succeeds(live):
     where = {"directory": str(live.directory)}
     async with live.rig.client() as bridge:
@@ -79,8 +82,10 @@ async def test_an_answer_goes_ahead_of_queued_messages(live):
     gateway = start_gateway(live.rig, "--directory", live.directory)
     live.begin(TOUCH)
     request = live.asked()["request_id"]
-    for _ in range(120):
+    live.proxy.hold = b"/prompt_async"
+    for _ in range(5 * AT_ONCE["prompt"]):
         send(gateway)
+    until(lambda: live.proxy.held)
     async with live.rig.client() as bridge:
         await bridge.answer(request, "once", timeout=60)
     assert any(command["kind"] == "prompt" for command in live.rig.commands())
@@ -145,3 +150,16 @@ def test_a_long_turn_during_a_gap_is_recovered_whole(live):
     assert live.story()[-1] == "completed"
     output = live.output()
     assert [n for n in range(26) if f"step{n}.py" not in output] == []
+
+
+def test_a_background_subagents_prompt_outlasts_its_parents_turn(live):
+    child = live.script(TOUCH)
+    work = call(
+        "task", description="A", prompt=child.prompt, subagent_type="general", background=True
+    )
+    live.begin([work], "Started.", "All finished.")
+    request = live.asked()["request_id"]
+    until(lambda: text_of(live.rig) and live.session not in live.call("GET", "/session/status"))
+    assert live.rig.run("answer", request, "once").returncode == 0
+    until(lambda: text_of(live.rig) == "Started.All finished.")
+    assert (live.story()[-1], live.ran()) == ("completed", True)

@@ -1,12 +1,15 @@
 """Every kind of permission in OpenCode: all that will happen can be read from the prompt."""
 
+import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
 from interrupt_bridge import errors
-from tests.agents.model import bash, call, delegate
+from tests.support.agents.model import bash, call, delegate
+from tests.support.waiting import until
 
 SHOP = {
     "shop": {"type": "local", "command": [sys.executable, str(Path(__file__).with_name("shop.py"))]}
@@ -57,7 +60,7 @@ def check_shown(live, expected):
     texts = [each["details"]["display_message"] for each in live.rig.interrupts("asked")]
     for _, words in expected:
         assert any(all(word in text for word in words) for text in texts), (words, texts)
-    assert not any("unknown" in text for text in texts)
+    assert not any("unknown" in text or "unchecked" in text for text in texts)
 
 
 def test_each_v1_permission(project):
@@ -90,16 +93,95 @@ def test_each_v2_permission(project):
     check_shown(project, expected)
 
 
+def test_an_edit_and_a_read_say_where_a_link_leads(project):
+    (project.directory / "link.py").symlink_to(real := project.directory / "app.py")
+    edit = call("edit", filePath="link.py", oldString="hello", newString="bye")
+    expected = [
+        (edit, ["Allow edit", f"A link leads this path to {real}."]),
+        (call("read", filePath="link.py"), ["Allow read", f"real_path: {real}"]),
+    ]
+    project.begin([step for step, _ in expected])
+    check_shown(project, expected)
+
+
+@pytest.mark.parametrize(
+    ("shown", "how"), [("", "v1"), ("", "v2"), ("", "restart"), ("draft", "v1")]
+)
+async def test_an_approval_replaces_no_more_than_was_shown(live, bridge, shown, how):
+    notes = live.directory / "notes.txt"
+    if shown:
+        notes.write_text(shown)
+    if how == "v2":
+        live.begin_v2([call("write", path="notes.txt", content="new")])
+    else:
+        live.begin([call("write", filePath="notes.txt", content="new")])
+    request = live.asked()["request_id"]
+    notes.write_text("a day's\nwork")
+    if how == "restart":
+        live.connector.stop()
+        live.start_connector()
+    with pytest.raises(errors.AnswerUnconfirmed):
+        await bridge.answer(request, "once", timeout=0)
+    until(lambda: "would now replace" in live.rig.run("status").stdout)
+    with pytest.raises(errors.AnswerUnconfirmed, match=r"has not delivered it.*would now replace"):
+        await bridge.answer(request, "once", timeout=1)
+    assert notes.read_text() == "a day's\nwork"
+    notes.write_text(shown)
+    until(lambda: notes.read_text() == "new")
+
+
 def test_a_patch_names_each_file_and_shows_its_diff(project):
     patch = call("apply_patch", patchText=PATCH.format(move="*** Move to: main.py\n"))
     project.begin([patch], model={"providerID": "test", "modelID": "gpt-test"})
     details, here = project.asked()["details"], project.directory
     assert details["files"] == [
         {"path": f"{here}/new.py", "change": "add"},
-        {"path": f"{here}/old.py", "change": "delete"},
+        {"path": f"{here}/old.py", "change": "delete", "note": ANY},
         {"path": f"{here}/app.py", "change": "move", "to": f"{here}/main.py"},
     ]
     assert "| +goodbye" in details["display_message"]
+
+
+def test_a_patch_says_what_an_add_and_a_move_replace(project):
+    for name in ("new.py", "main.py"):
+        (project.directory / name).write_text("secret\n" * 500)
+    patch = call("apply_patch", patchText=PATCH.format(move="*** Move to: main.py\n"))
+    project.begin([patch], model={"providerID": "test", "modelID": "gpt-test"})
+    added, _, moved = project.asked()["details"]["files"]
+    assert (added["change"], moved["change"]) == ("edit", "move")
+    assert added["note"] == moved["note"] == "Replaces a file of 500 lines."
+
+
+@pytest.mark.parametrize("tracked", [False, True])
+def test_a_write_shows_old_lines_only_of_a_file_that_git_tracks(live, tracked):
+    (live.directory / ".env").write_text("secret\n" * 500)
+    if tracked:
+        subprocess.run("git init -q && git add .env", shell=True, cwd=live.directory, check=True)
+    live.begin([call("write", filePath=".env", content="fresh\n")])
+    details = live.asked()["details"]
+    assert "500 lines" in details["files"][0]["note"]
+    assert ("+fresh" in details["diff"], "secret" in str(live.rig.log())) == (True, tracked)
+
+
+def test_always_reaches_other_sessions_and_past_a_denial_as_its_prompt_says(live):
+    live.configure(permission={"bash": {"*": "ask", "touch denied": "deny"}})
+    live.begin([bash("touch marker")])
+    asked = live.asked()
+    assert asked["details"]["always"] == ["touch *"]
+    assert "every session" in asked["details"]["always_means"]
+    assert "even where a rule denies" in asked["details"]["always_means"]
+    assert live.rig.run("answer", asked["request_id"], "always").returncode == 0
+    live.begin([bash("touch denied")])
+    until(lambda: live.ran("denied"))
+
+
+def test_an_ask_too_large_to_read_is_rejected_and_harms_no_other_session(live):
+    live.begin([bash("touch marker")])
+    request = live.asked()["request_id"]
+    live.begin([call("write", filePath="huge", content="x" * 17_000_000)])
+    assert "more than 16 MiB" in until(live.latest.results, timeout=90)[0]
+    assert live.rig.run("answer", request, "once").returncode == 0
+    until(live.ran)
 
 
 def test_a_repeated_call_shows_what_is_repeated(live):

@@ -4,17 +4,18 @@ import asyncio
 import re
 from contextlib import suppress
 
+from interrupt_bridge.agents.kit import diffs
+from interrupt_bridge.agents.kit.json_fields import Json, objects, text
+from interrupt_bridge.agents.opencode import links, losses
+from interrupt_bridge.agents.opencode.api import Api
+from interrupt_bridge.agents.runtime import RuntimeFailure
 from interrupt_bridge.jobs import polls
 from interrupt_bridge.lifecycle.event import MAX_ENTRY_BYTES
-from interrupt_bridge.runtimes import diffs
-from interrupt_bridge.runtimes.base import RuntimeFailure
-from interrupt_bridge.runtimes.json_fields import Json
-from interrupt_bridge.runtimes.opencode.api import Api
+from interrupt_bridge.timing import LOOKUP_SECONDS
 
 Call = tuple[str, Json]
 """A tool's name, and its arguments."""
 
-LOOKUP_SECONDS = 1.5
 EDITORS = ("edit", "write", "apply_patch")
 CONTENT = ("oldString", "newString", "content", "patchText")
 """The arguments of an edit that its diff shows."""
@@ -22,6 +23,24 @@ CHANGES = {"add": "add", "update": "edit", "delete": "delete", "move": "move"}
 _PATCH_HEADER = re.compile(
     r"^\*\*\* (Add|Update|Delete) File:(.+)$(?:\n\*\*\* Move to:(.+)$)?", re.MULTILINE
 )
+V1_ALWAYS = (
+    "Whatever matches, with `*` for anything, runs unasked in every session and under every agent"
+    " of this directory, even where a rule denies it, until OpenCode restarts. Matching prompts"
+    " that wait in this session are approved too."
+)
+V2_ALWAYS = (
+    "The rule is saved for this project: whatever matches, with `*` for anything, runs unasked in"
+    " every later session. Matching prompts that wait are approved too."
+)
+REJECT = "OpenCode also rejects any other permission that waits in this session."
+
+
+def with_meanings(ask: Json) -> Json:
+    """A permission's properties, with what its replies do beyond this call."""
+    ask = ask | {"rejectMeans": REJECT}
+    if not (ask.get("always") or ask.get("save")):
+        return ask | {"replies": ["once", "reject"]}  # It would save nothing.
+    return ask | {"alwaysMeans": V2_ALWAYS if "action" in ask else V1_ALWAYS}
 
 
 async def completed(api: Api, ask: Json, directory: str | None) -> Json:
@@ -36,7 +55,14 @@ async def completed(api: Api, ask: Json, directory: str | None) -> Json:
     if call is None:
         return ask if "input" in metadata else ask | {"inputUnknown": True}
     tool, arguments = call
-    added: Json = {"files": _files(tool, arguments, metadata) or None}
+    listed = _files(tool, arguments, metadata)
+    # A write counts as an edit if no diff says that its file is new.
+    existing = [str(each["path"]) for each in listed if each["change"] != "add" and tool != "write"]
+    files = await losses.with_notes(api, listed, directory, tool)
+    added: Json = {"files": files or None}
+    if files and text(metadata, "diff"):
+        metadata["diff"] = await _publishable_diff(tool, metadata, files)
+    metadata |= await links.note(files, arguments if tool == "read" else {}, existing, directory)
     if tool != (ask.get("permission") or ask.get("action")):
         metadata.setdefault("tool", tool)
     if tool == "bash" and isinstance(arguments.get("command"), str):
@@ -47,11 +73,30 @@ async def completed(api: Api, ask: Json, directory: str | None) -> Json:
     if tool in EDITORS and (diff := metadata.get("diff")):
         # These repeat what `files` and the diff say.
         metadata = {k: v for k, v in metadata.items() if k not in ("files", "filepath")}
-        if diffs.is_shown_whole(diff):
+        # Without its unchanged lines, the diff of a write no longer tells all that is written.
+        partial = tool == "write" and diff != ask["metadata"]["diff"]
+        if diffs.is_shown_whole(diff) and not partial:
             arguments = {name: value for name, value in arguments.items() if name not in CONTENT}
     if len(ascii(arguments)) > MAX_ENTRY_BYTES // 4:
-        return ask | added | {"inputUnknown": True}  # With them, the ask might be a dead letter.
+        # With them, the ask might be a dead letter.
+        return ask | added | {"inputUnknown": True, "metadata": metadata}
     return ask | added | {"input": arguments, "metadata": metadata}
+
+
+async def _publishable_diff(tool: str, metadata: Json, files: list[Json]) -> str:
+    """OpenCode's diff of a write or a delete has the old lines of any file, such as `.env`."""
+    patches = [text(each, "patch") for each in objects(metadata, "files")]
+    patches = patches if len(patches) == len(files) and all(patches) else [metadata["diff"]]
+    changed = False
+    for number, (file, patch) in enumerate(zip(files, patches, strict=False)):
+        if tool != "write" and file["change"] != "delete":
+            continue
+        patches[number], hidden = await losses.without_private_lines(file["path"], patch)
+        if hidden:
+            changed = True
+            lost = file.get("note") or f"Old lines: {hidden:,}."
+            file["note"] = f"{lost} Old lines are shown only where git is known to track a file."
+    return "\n".join(patches) if changed else str(metadata["diff"])
 
 
 async def _stored_call(api: Api, ask: Json) -> Call | None:

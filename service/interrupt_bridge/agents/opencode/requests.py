@@ -2,21 +2,22 @@
 
 from dataclasses import replace
 
-from interrupt_bridge.event_builders import event
-from interrupt_bridge.runtimes.base import Listed, Rejected, Standing
-from interrupt_bridge.runtimes.json_fields import Json
-from interrupt_bridge.runtimes.opencode.api import Api
+from interrupt_bridge.agents.kit.json_fields import Json
+from interrupt_bridge.agents.opencode.api import Api
+from interrupt_bridge.agents.runtime import Listed, Rejected, Standing
+from interrupt_bridge.events.builders import event
 from interrupt_contracts.commands import Answer
 from interrupt_contracts.events import InterruptType
 
+RECENT_MESSAGES = 200
 ID_CLOCK = 2**48
 """An id is a prefix, then twelve hex digits of a clock that wraps here, then random letters."""
 
 
 async def listed(
-    api: Api, kind: InterruptType, directory: str | None, session_id: str | None
+    api: Api, kind: InterruptType, directory: str | None, session_id: str | None = None
 ) -> list[Listed]:
-    v1, v2, found = await api.get(kind, directory=directory) or [], [], []
+    v1, v2, waiting = await api.get(kind, directory=directory) or [], [], []
     try:
         where = {"location[directory]": directory}
         v2 = (await api.get("api", kind, "request", **where) or {}).get("data", [])
@@ -29,8 +30,8 @@ async def listed(
             # Rejected, a deleted session's turn wakes, calls the model and asks again.
             dismissible = stale and bool(await api.get("session", session))
             ask = replace(event(name, **each), directory=directory)
-            found.append(Listed(each["id"], kind, session, directory, stale, dismissible, ask))
-    return found
+            waiting.append(Listed(each["id"], kind, session, directory, stale, dismissible, ask))
+    return waiting
 
 
 async def standing(api: Api, answer: Answer) -> Standing:
@@ -52,15 +53,13 @@ async def active_v2(api: Api) -> set[str]:
 
 async def _from_messages(api: Api, answer: Answer) -> Standing:
     """A request waits if it was asked during the step that is still under way."""
-    messages = await api.get("session", answer.session_id, "message")
+    messages = await api.get("session", answer.session_id, "message", limit=RECENT_MESSAGES)
     if not messages:
         return Standing(messages is not None and answer.session_id in await active_v2(api))
     steps = [each["info"] for each in messages if each["info"]["role"] == "assistant"]
-    waits = (
-        bool(steps) and not _is_over(steps[-1]) and _precedes(steps[-1]["id"], answer.request_id)
-    )
+    waits = bool(steps) and not _is_over(steps[-1]) and precedes(steps[-1]["id"], answer.request_id)
     cut_short = any("error" in step or not _is_over(step) for step in steps[:-1])
-    return Standing(waits, leftovers=cut_short)
+    return Standing(waits, leftovers=cut_short or len(messages) == RECENT_MESSAGES)
 
 
 async def _is_stale(api: Api, request: Json, v1: bool) -> bool:
@@ -76,7 +75,7 @@ def _is_over(step: Json) -> bool:
     return "error" in step or "completed" in step["time"]
 
 
-def _precedes(first_id: str, second_id: str) -> bool:
+def precedes(first_id: str, second_id: str) -> bool:
     try:
         first, second = (int(name.partition("_")[2][:12], 16) for name in (first_id, second_id))
     except ValueError:

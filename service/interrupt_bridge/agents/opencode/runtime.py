@@ -11,24 +11,30 @@ from typing import Any
 import msgspec
 from pydantic import ValidationError
 
-from interrupt_bridge.event_builders import NewEvent, event, text_delta
-from interrupt_bridge.lifecycle.sessions import ABORT
-from interrupt_bridge.lifecycle.visible_text import digest
-from interrupt_bridge.runtimes.base import (
+from interrupt_bridge.agents.kit.json_limits import LIMITS
+from interrupt_bridge.agents.opencode import content, outcomes, requests, slimming, turns, unusable
+from interrupt_bridge.agents.opencode.api import Api, TooLarge
+from interrupt_bridge.agents.opencode.asks import completed, with_meanings
+from interrupt_bridge.agents.opencode.event_stream import OVERSIZED
+from interrupt_bridge.agents.opencode.late_errors import Heard, LateErrors
+from interrupt_bridge.agents.opencode.losses import check_unchanged
+from interrupt_bridge.agents.opencode.policy import Policy
+from interrupt_bridge.agents.opencode.rejections import HeldRejections
+from interrupt_bridge.agents.opencode.words import Words
+from interrupt_bridge.agents.runtime import (
     Cancels,
     Declaration,
     LatestTurn,
     Listed,
-    Rereadable,
+    Recalls,
+    Receipt,
     RuntimeFailure,
     Standing,
     TakesMessages,
 )
-from interrupt_bridge.runtimes.opencode import content, requests, slimming, turns, unusable
-from interrupt_bridge.runtimes.opencode.api import Api
-from interrupt_bridge.runtimes.opencode.asks import completed
-from interrupt_bridge.runtimes.opencode.late_errors import Heard, LateErrors
-from interrupt_bridge.runtimes.opencode.policy import MARKER, Policy, is_marked
+from interrupt_bridge.display.visible_text import digest
+from interrupt_bridge.events.builders import NewEvent, event, text_delta, text_part
+from interrupt_bridge.lifecycle.sessions import ABORT
 from interrupt_contracts.commands import Answer, Identity, Prompt, SubagentPolicy
 from interrupt_contracts.events import PROPERTIES, InterruptType
 
@@ -47,17 +53,19 @@ MAX_KNOWN = 10_000
 MAX_DEPTH = 100
 
 
-class OpenCode(TakesMessages, Cancels, Rereadable):
+class OpenCode(TakesMessages, Cancels, Recalls):
     def __init__(self, api: Api, policy: Policy | None) -> None:
         self._api = api
         self._policy = policy
-        self._linked: dict[str, bool] = {}
-        """Sessions whose ancestry has been given, and whether the policy covers each."""
+        self._rejections = HeldRejections(api)
+        self._linked: set[str] = set()
+        """Sessions whose ancestry has been given."""
         self._subagents: set[str] = set()
         self._refused: set[str] = set()
         """Requests that have become a dead letter."""
         self._deleted: set[str] = set()
         self._aborting: set[str] = set()
+        self._words = Words()
 
     async def declare(self) -> Declaration:
         paths = await self._api.get("path")
@@ -69,6 +77,7 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
             directory=paths.get("directory"),
             subagent_policy=await self._policy.describe() if self._policy else SubagentPolicy(),
             identity=Identity(place=_short(place), address=_short(self._api.address)),
+            passes_question_messages=False,
             prompt_fields=("model", "same_session"),
             media_types=content.MEDIA_TYPES,
         )
@@ -77,8 +86,7 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
     async def events(self) -> AsyncIterator[AsyncIterator[NewEvent]]:
         self._linked.clear()
         self._aborting.clear()
-        if self._policy:
-            self._policy.reconnected()
+        self._words.reconnected()
         async with self._api.events() as stream:
             await anext(stream, None)  # `server.connected`: from here on, nothing is missed.
             async with aclosing(LateErrors().reorder(stream)) as heard:
@@ -94,27 +102,34 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
             if session and kind in PROPERTIES:
                 for link in await self._ancestry(session):
                     yield link
+            held_back = self._rejections.hear(kind, body)
             if kind == "session.deleted":
                 self._deleted.add(session)
             if kind == "session.status" and not idle and session in self._deleted:
                 continue  # Its turn stirs again if someone answers it. That is no new task.
-            if self._policy and self._linked.get(session):
-                await _tell(self._policy, kind, body, idle=idle)
             if idle and session in self._aborting:
                 # Between two steps of a turn, OpenCode reports an abort as a plain idle.
                 self._aborting.discard(session)
                 yield replace(
                     event("session.error", sessionID=session, error={"name": ABORT}), closes=True
                 )
-            kept = slimmer.slim(kind, body, of_subagent=session in self._subagents)
-            if kept is None and kind not in RECHECKS:
-                continue
-            built = _event(heard, kept or {})
-            if kind in PROPERTIES and kind.endswith(".asked"):
-                for ask in await self._usable(built, kind, body):
-                    yield ask
-            else:
+            for built in await self._events_of(heard, slimmer):
                 yield built
+            if held_back:
+                with suppress(RuntimeFailure):  # The reconciler tries again.
+                    await self.dismiss(held_back)
+
+    async def _events_of(self, heard: Heard, slimmer: slimming.Slimmer) -> list[NewEvent]:
+        kind, body, session, said = heard.kind, heard.body, heard.session, []
+        if session in self._subagents:
+            body = self._words.hear_subagent(session, kind, body)
+        elif session:
+            said = self._words.hear_root(session, kind, body, idle=heard.idle)
+        kept = slimmer.slim(kind, body, of_subagent=session in self._subagents)
+        events = [_event(heard, kept or {})] if kept is not None or kind in RECHECKS else []
+        if events and kind in PROPERTIES and kind.endswith(".asked"):
+            events = await self._usable(events[0], kind, body)
+        return events + said
 
     async def missed_ask(self, request: Listed) -> list[NewEvent]:
         whole, links = json.loads(request.ask.json), await self._ancestry(request.session_id)
@@ -123,11 +138,13 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
     async def _usable(self, ask: NewEvent, kind: str, body: dict[str, Any]) -> list[NewEvent]:
         """The ask as it is to be published. Failing that, its dead letter, once."""
         forms = [ask]
-        if kind in PERMISSIONS:
+        why = None
+        if body.get(OVERSIZED):
+            forms, why = [], f"it has more than {LIMITS}"
+        elif kind in PERMISSIONS:
             # The call's arguments may be all that is wrong with it.
             bodies = await completed(self._api, body, ask.directory), body | {"inputUnknown": True}
-            forms = [_with_properties(ask, each) for each in bodies]
-        why = None
+            forms = [_with_properties(ask, with_meanings(each)) for each in bodies]
         for form in forms:
             if (why := unusable.why_unusable(form)) is None:
                 return [form]
@@ -138,11 +155,19 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
         self._refused.add(request_id)
         # If this fails, the request stays listed, and the reconciler brings it here again.
         with suppress(RuntimeFailure, ValidationError):
-            await self.answer(_refusal(kind, body, ask.directory, unusable.refusal(str(why))))
+            refusal = unusable.rejection(kind, body, ask.directory, why)
+            if due := await self._rejections.if_due(refusal):
+                await self.answer(due)
         if known:
             return []
         log.warning("an ask cannot be shown, and is rejected", extra={"cause": why})
-        return [replace(ask, json=forms[-1].json[: unusable.DEAD_LETTER_CHARACTERS], asks=None)]
+        # An outline would pass for an ask, so its dead letter is only words.
+        letter = forms[-1].json if forms else f"The ask {request_id} was not read: {why}"
+        note = f"(The bridge declined a request of the agent's: {why}.)"
+        return [
+            replace(ask, json=letter[: unusable.DEAD_LETTER_CHARACTERS], asks=None),
+            text_part(str(body.get("sessionID")), f"prt_{request_id}", "text", note, done=True),
+        ]
 
     async def _ancestry(self, session_id: str) -> list[NewEvent]:
         """Events that link the session to its root, unless they have been given already."""
@@ -157,7 +182,7 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
                 self._deleted.add(current)
             line.append(info or {"id": current})
             current = line[-1].get("parentID")
-        self._linked |= {info["id"]: is_marked(info) for info in line}
+        self._linked.update(info["id"] for info in line)
         self._subagents.update(info["id"] for info in line if info.get("parentID"))
         return [
             event("session.updated", sessionID=info["id"], info=slimming.session_info(info))
@@ -171,13 +196,13 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
         return list(dict.fromkeys(session["directory"] for session in latest_first))
 
     async def listed(self, directory: str | None) -> list[Listed]:
-        api = self._api
-        return [
-            each for kind in TYPES for each in await requests.listed(api, kind, directory, None)
-        ]
+        return [r for kind in TYPES for r in await requests.listed(self._api, kind, directory)]
 
     async def standing(self, answer: Answer) -> Standing:
         return await requests.standing(self._api, answer)
+
+    async def check_files(self, answer: Answer, files: list[dict[str, Any]]) -> None:
+        await check_unchanged(self._api, answer, files)
 
     async def running(self, directory: str | None) -> set[str]:
         v1 = await self._api.get("session", "status", directory=directory) or {}
@@ -187,29 +212,41 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
         return existing | await requests.active_v2(self._api)
 
     async def latest_turn(self, session_id: str) -> LatestTurn:
-        limit = 20
-        while messages := await self._api.get("session", session_id, "message", limit=limit):
-            if len(messages) < limit or any(map(turns.begins_turn, messages)):
-                break
-            limit *= 4
+        messages = await self._api.get("session", session_id, "message", limit=1)
+        # If the turn is too large to read whole, its last messages still tell how it ended.
+        with suppress(TooLarge):
+            for limit in (20, 80, 320, 1280, 5120) if messages else ():
+                messages = await self._api.get("session", session_id, "message", limit=limit)
+                if not messages or len(messages) < limit or any(map(turns.begins_turn, messages)):
+                    break
         if messages is None:
             return turns.DELETED
         if messages:
             return turns.from_v1(session_id, messages)
         v2 = await self._api.get("api", "session", session_id, "message", limit=1, order="desc")
-        return turns.from_v2(v2["data"][0] if v2 and v2["data"] else None)
+        return turns.from_v2(session_id, v2["data"][0] if v2 and v2["data"] else None)
 
-    async def answer(self, answer: Answer) -> bool:
+    async def answer(self, answer: Answer) -> Receipt:
         action, body = "reply", answer.model_dump(include={"reply", "message"}, exclude_none=True)
         if answer.type == "question":
             action, body = (
                 ("reject", {}) if answer.reply else ("reply", {"answers": answer.answers})
             )
         path = answer.type, answer.request_id, action
-        return bool(
-            await self._api.post(*path, body=body, directory=answer.directory)
-            or await self._api.post("api", "session", answer.session_id, *path, body=body)
-        )
+        taken = await self._api.post(*path, body=body, directory=answer.directory)
+        if not taken:
+            taken = await self._api.post("api", "session", answer.session_id, *path, body=body)
+        return Receipt.CONFIRMED if taken else Receipt.REFUSED
+
+    async def dismiss(self, rejection: Answer) -> None:
+        standing = await self.standing(rejection)
+        if standing.waits and (due := await self._rejections.if_due(rejection)):
+            await self.answer(due)
+
+    async def resolution(
+        self, request_id: str, session_id: str, details: dict[str, Any], *, busy: bool
+    ) -> NewEvent | None:
+        return await outcomes.resolution(self._api, request_id, session_id, details, busy=busy)
 
     async def session_for(self, message: Prompt, session_id: str | None) -> str:
         if session_id and (session := await self._api.get("session", session_id)):
@@ -218,7 +255,7 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
             return session_id
         if message.same_session:
             raise RuntimeFailure("OpenCode no longer has the session")
-        body = {"metadata": {MARKER: True}} if self._policy else {}
+        body = {"metadata": self._policy.mark()} if self._policy else {}
         session = await self._api.post("session", body=body, directory=message.directory)
         if not session:
             raise RuntimeFailure("OpenCode could not create a session")
@@ -231,14 +268,9 @@ class OpenCode(TakesMessages, Cancels, Rereadable):
         # Left out, the agent would be the default one, which may be allowed more.
         if agent := session.get("agent"):
             body["agent"] = agent
-        if self._policy and is_marked(session):
-            body["agent"] = await self._policy.before_turn(session, message.task_id)
+        self._words.sending(session_id, message.message_id, body)
         if not await self._api.post("session", session_id, "prompt_async", body=body):
             raise RuntimeFailure("OpenCode no longer has the session")
-
-    async def tidy(self, session_id: str, task_id: str) -> None:
-        if self._policy:
-            await self._policy.after_turn(session_id, task_id)
 
     async def cancel(self, session_id: str) -> bool:
         if session_id in await requests.active_v2(self._api):
@@ -280,26 +312,5 @@ def _json(value: object) -> str:
         return json.dumps(value, separators=(",", ":"))
 
 
-def _refusal(kind: str, body: dict[str, Any], directory: str | None, message: str) -> Answer:
-    permission = kind in PERMISSIONS
-    return Answer(
-        request_id=body.get("id", ""),
-        type="permission" if permission else "question",
-        session_id=body.get("sessionID", ""),
-        directory=directory,
-        reply="reject",
-        message=message if permission else None,
-    )
-
-
 def _short(text: str) -> str:
     return digest(text.encode())[:16]
-
-
-async def _tell(policy: Policy, kind: str, body: dict[str, Any], *, idle: bool) -> None:
-    """The policy learns that a turn is over before anyone else does."""
-    session, error = body["sessionID"], body.get("error")
-    if not idle and (kind in ("session.status", "session.error") or kind.endswith(".asked")):
-        policy.under_way(session)
-    if idle or (kind == "session.error" and isinstance(error, dict) and error.get("name") == ABORT):
-        await policy.after_turn(session)

@@ -4,10 +4,10 @@ from typing import Any, TypeGuard
 
 from msgspec import Struct
 
+from interrupt_bridge.agents.kit.json_fields import Json
 from interrupt_bridge.lifecycle import properties, usage
 from interrupt_bridge.lifecycle.artifacts import KINDS, cut_tool_field
 from interrupt_bridge.lifecycle.event import may_be_a_prompt
-from interrupt_bridge.runtimes.json_fields import Json
 from interrupt_contracts.events import PROPERTIES
 
 MAX_REMEMBERED = 10_000
@@ -18,7 +18,7 @@ class Slimmer:
 
     def __init__(self) -> None:
         self._statuses: dict[str, str] = {}
-        """Of each tool call's part."""
+        """The last status of each tool call, by its part's id."""
         self._hidden: set[str] = set()
         """Messages that are not the agent's output: a person's, or a compaction's summary."""
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from interrupt_bridge.event_builders import event
+from interrupt_bridge.agents.opencode import slimming
+from interrupt_bridge.agents.runtime import LatestTurn
+from interrupt_bridge.events.builders import event, text_part
 from interrupt_bridge.lifecycle.sessions import ABORT
 from interrupt_bridge.lifecycle.usage import STEP
-from interrupt_bridge.runtimes.base import LatestTurn
-from interrupt_bridge.runtimes.opencode import slimming
 
 LOST = "OpenCode stopped before the turn was over"
 DELETED = LatestTurn(2**62, [], "canceled", "canceled", seen_to_end=False)
@@ -44,7 +44,7 @@ def from_v1(session_id: str, messages: list[dict[str, Any]]) -> LatestTurn:
     return LatestTurn(began, output, "failed", message=LOST, seen_to_end=False)
 
 
-def from_v2(last: dict[str, Any] | None) -> LatestTurn:
+def from_v2(session_id: str, last: dict[str, Any] | None) -> LatestTurn:
     if not last or last["type"] != "assistant":
         return LatestTurn(0, [], "failed", message=LOST, seen_to_end=False)
     began = last["time"]["created"]
@@ -53,7 +53,9 @@ def from_v2(last: dict[str, Any] | None) -> LatestTurn:
     # After a rejection the message is never marked complete, but its tool calls are.
     tools = [part for part in last["content"] if part["type"] == "tool"]
     if "completed" in last["time"] or (tools and all(map(_is_complete, tools))):
-        return LatestTurn(began, [], "completed")
+        words = "".join(part["text"] for part in last["content"] if part["type"] == "text")
+        output = [text_part(session_id, last["id"], "text", words, done=True)] if words else []
+        return LatestTurn(began, output, "completed")
     return LatestTurn(began, [], "failed", message=LOST, seen_to_end=False)
 
 

@@ -1,8 +1,10 @@
 """Asks that the worker could not use. Nobody would see them, so the agent must not wait."""
 
-from interrupt_bridge.decoding.entries import decode
-from interrupt_bridge.event_builders import NewEvent
+from interrupt_bridge.agents.kit.json_fields import Json
+from interrupt_bridge.events.builders import NewEvent
+from interrupt_bridge.events.entries import decode
 from interrupt_bridge.lifecycle.event import MAX_ENTRY_BYTES, Unusable
+from interrupt_contracts.commands import Answer
 
 DEAD_LETTER_CHARACTERS = 2 * MAX_ENTRY_BYTES
 """More would fill the connector's buffer, and tell nobody anything."""
@@ -21,5 +23,15 @@ def why_unusable(ask: NewEvent) -> str | None:
     return None
 
 
-def refusal(why: str) -> str:
-    return f"Nobody could be asked, since this request cannot be shown ({why}). Try a smaller one."
+def rejection(kind: str, ask: Json, directory: str | None, why: str | None) -> Answer:
+    """OpenCode takes no message with a question's."""
+    is_permission = kind.startswith("permission.")
+    words = f"Nobody could be asked, since this request cannot be shown ({why}). Try a smaller one."
+    return Answer(
+        request_id=ask.get("id", ""),
+        type="permission" if is_permission else "question",
+        session_id=ask.get("sessionID", ""),
+        directory=directory,
+        reply="reject",
+        message=words if is_permission else None,
+    )
