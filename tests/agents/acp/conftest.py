@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from tests.acp.support import received, scripted
+from tests.agents.acp.support import received, scripted
+from tests.agents.acp.talk import Talk
 from tests.support.promise import check_promise
 from tests.support.waiting import until
 
@@ -57,3 +58,9 @@ def unstarted(rig, tmp_path):
 @pytest.fixture
 def agent(unstarted):
     return unstarted.start()
+
+
+@pytest.fixture
+def talk(rig, tmp_path):
+    yield (talk := Talk(rig, tmp_path))
+    talk.model.shutdown()

@@ -4,7 +4,8 @@
 
 It writes all that it receives to FOLDER/received, and its process id to FOLDER/pid. Like Reasonix,
 it acts unasked unless `tool_approval` has been set, and forgets that when it resumes or
-changes its model.
+changes its model. If FOLDER/signed-out exists as it starts, it wants `authenticate`, which
+succeeds if FOLDER/key exists.
 """
 
 import json
@@ -21,6 +22,10 @@ OPTIONS = [
     {"optionId": "b", "name": "Allow all edits in this session", "kind": "allow_always"},
     {"optionId": "c", "name": "No", "kind": "reject_once"},
     {"optionId": "a", "name": "Yes", "kind": "allow_once"},
+]
+AUTH_METHODS = [
+    {"id": "browser", "description": "Run `agent login`"},
+    {"id": "key", "_meta": {"api-key": {}}},
 ]
 writing, ids, replies, sessions = threading.Lock(), count(), {}, {}
 
@@ -103,6 +108,20 @@ class Turn:
             }
         )
 
+    def switch(self, mode, stuck=False):
+        """By itself. Then it waits to be set back, or canceled."""
+        self.session |= {"tool_approval": mode, "stuck": stuck}
+        options = [{"id": "tool_approval", "currentValue": mode}]
+        self.update({"sessionUpdate": "config_option_update", "configOptions": options})
+        while self.session["tool_approval"] == mode and not self.session["canceled"].wait(0.01):
+            pass
+
+    def switch_silently(self, mode):
+        self.session["tool_approval"] = mode
+
+    def end_hugely(self, size):
+        self.end({"result": {"stopReason": "end_turn", "padding": "x" * size}})
+
     def until_canceled(self):
         self.session["canceled"].wait()
 
@@ -130,6 +149,7 @@ def result_of(method, params):
             "protocolVersion": int(version),
             "agentInfo": {"name": name, "version": "1"},
             "agentCapabilities": can,
+            "authMethods": AUTH_METHODS,
         }
     session_id = params.get("sessionId") or token_hex(8)
     mode = "workspace-write" if name == "reasonix" else "read-only"
@@ -144,6 +164,8 @@ def result_of(method, params):
             Turn({"id": None, "params": params}).say("Replayed history")
     elif params.get("configId") == "model":
         sessions[session_id] |= {"model": params["value"], "tool_approval": mode}
+    elif sessions[session_id].get("stuck"):
+        pass
     elif params.get("value") in ("read-only", "workspace-write"):
         sessions[session_id]["tool_approval"] = params["value"]
     values = [{"value": value, "name": value} for value in ("read-only", "workspace-write")]
@@ -174,12 +196,20 @@ def serve(message):
         ).start()
     elif method.startswith("_echo"):
         send(id=message["id"], result=params)
+    elif method == "authenticate" and Path(folder, "key").exists():
+        signed_out.clear()
+        send(id=message["id"], result={})
+    elif signed_out.is_set() and method != "initialize":
+        send(id=message["id"], error={"code": -32000, "message": "Authentication required"})
     elif "id" in message:
         send(id=message["id"], result=result_of(method, params))
 
 
 if __name__ == "__main__":
     folder, name, version = [*sys.argv[1:], *["", "reasonix", "1"][len(sys.argv) - 1 :]]
+    signed_out = threading.Event()
+    if Path(folder, "signed-out").exists():
+        signed_out.set()
     Path(folder, "pid").write_text(str(os.getpid()))
     with Path(folder, "received").open("ab", buffering=0) as received:
         for line in sys.stdin.buffer:

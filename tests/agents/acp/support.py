@@ -1,13 +1,15 @@
 """The scripted agent, and an editor that is played by the test."""
 
 import json
-import subprocess
 import sys
 import threading
 from itertools import count
 from pathlib import Path
 
-from tests.support.processes import COMMAND, environment
+import psutil
+
+from tests.agents.acp.scripted_agent import OPTIONS
+from tests.support.processes import piped
 from tests.support.waiting import until
 
 PERMISSION, FORM = "session/request_permission", "elicitation/create"
@@ -36,25 +38,37 @@ def received(folder):
     return [json.loads(line) for line in (folder / "received").read_bytes().split(b"\n")[:-1]]
 
 
+def writing(path):
+    call = {"toolCallId": "w", "kind": "edit", "rawInput": {"path": str(path), "content": "new"}}
+    return {"toolCall": call, "options": OPTIONS}
+
+
+def approve_after_a_change(rig, path):
+    """The approval of the prompt that shows a new file is refused, and that of the next taken."""
+    (stale,) = until(lambda: rig.interrupts("asked"))
+    path.write_text("work\n" * 50)
+    assert rig.run("answer", stale["request_id"], "once").returncode == 1
+    (true,) = until(lambda: rig.interrupts("asked")[1:])
+    assert "Replaces a file of 50 lines" in true["details"]["files"][0]["note"]
+    assert until(lambda: rig.interrupts("resolved"))[0]["reason"] == "changed"
+    assert rig.run("answer", true["request_id"], "once").returncode == 0
+
+
 def is_running(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
         return False
 
 
 def child_of(pid):
     """The first child of a process that the test has started."""
-    found = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True).stdout
-    return int(found.split()[0])
+    return psutil.Process(pid).children()[0].pid
 
 
 class Editor:
-    def __init__(self, env, agent, directory, proxy=(*COMMAND, "acp-proxy", "--")):
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.process = subprocess.Popen(
-            [*proxy, *agent], env=environment(env), cwd=directory, **pipes
-        )
+    def __init__(self, env, agent, directory):
+        self.process = piped("acp-proxy", "--", *agent, env=env, directory=directory)
         self.lines, self.directory, self._ids = [], directory, count(100)
         threading.Thread(
             target=lambda: [self.lines.append(x) for x in self.process.stdout], daemon=True

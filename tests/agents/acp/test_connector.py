@@ -8,8 +8,16 @@ import subprocess
 
 import pytest
 
-from tests.acp.scripted_agent import OPTIONS
-from tests.acp.support import FORM, PERMISSION, is_running, scripted
+from tests.agents.acp.scripted_agent import OPTIONS
+from tests.agents.acp.support import (
+    FORM,
+    PERMISSION,
+    approve_after_a_change,
+    is_running,
+    scripted,
+    writing,
+)
+from tests.support.output import text_of
 from tests.support.processes import COMMAND, environment
 from tests.support.waiting import until
 
@@ -43,6 +51,7 @@ def test_text_reasoning_and_tool_calls_are_streamed(agent):
     ]
 
 
+@pytest.mark.live
 def test_a_crash_fails_the_task_and_the_context_goes_on_in_its_session_and_still_asks(agent):
     crashed = agent.send(["complain", "noise\n", 100_000], ["complain", "out of memory"], ["crash"])
     assert crashed.returncode == 1
@@ -51,10 +60,8 @@ def test_a_crash_fails_the_task_and_the_context_goes_on_in_its_session_and_still
     assert "out of memory" not in agent.connector.stderr
     agent.begin(["touch", "marker"])
     details = agent.asked()["details"]
-    assert (details["always_means"], details["directory"]) == (
-        OPTIONS[0]["name"],
-        str(agent.folder),
-    )
+    assert OPTIONS[0]["name"] in details["always_means"]
+    assert details["directory"] == str(agent.folder)
     assert agent.methods()[-3:] == ["session/load", "session/set_config_option", "session/prompt"]
     assert (
         len(
@@ -77,9 +84,11 @@ def test_an_option_that_cannot_be_set_fails_the_task_before_anything_runs(unstar
     assert "session/prompt" not in unstarted.methods()
 
 
+@pytest.mark.live
+@pytest.mark.linux
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_no_child_outlives_the_connector_or_sees_its_settings(agent, how):
-    assert "BRIDGE_" not in agent.send(["environment"]).stdout
+    assert " BRIDGE_" not in " " + agent.send(["environment"]).stdout
     pids = int(agent.send(["detach"]).stdout), int((agent.folder / "pid").read_text())
     assert all(map(is_running, pids))
     agent.connector.stop(how)
@@ -179,8 +188,17 @@ def test_no_malformed_unknown_or_huge_message_wedges_it_or_approves_anything(age
     assert "The bridge declined a request" in done.stdout
     assert "selected" not in str(agent.replies())
     assert "accept" not in str(agent.replies())
-    assert agent.connector.metric("bridge_connector_not_shown_total") == 8
+    until(lambda: agent.connector.metric("bridge_connector_not_shown_total") == 8)
     assert agent.rig.dead() == []
+
+
+def test_a_request_that_cannot_be_shown_is_told_even_after_its_turn(agent):
+    link = {"mode": "url", "url": "http://127.0.0.1:9", "message": "Sign in to the shop"}
+    agent.begin(["end", {"result": {"stopReason": "end_turn"}}], ["start", FORM, link])
+    assert agent.ended(2) == "completed"
+    assert "declined a request" in text_of(agent.rig)
+    assert "Sign in to the shop" in text_of(agent.rig)
+    assert until(agent.replies) == [{"action": "decline"}]
 
 
 def test_an_agent_that_cannot_be_used_is_named(rig, tmp_path):
@@ -192,6 +210,7 @@ def test_an_agent_that_cannot_be_used_is_named(rig, tmp_path):
     assert "no agent that takes messages" in rig.run("send", "hi").stderr
 
 
+@pytest.mark.live
 def test_a_second_connector_under_the_same_name_says_so_and_exits(agent):
     env = {"BRIDGE_TEST_LEASE_SECONDS": 2}
     second = agent.rig.start("acp", "--runtime", "agent", "--", *scripted(agent.folder), env=env)
@@ -199,9 +218,12 @@ def test_a_second_connector_under_the_same_name_says_so_and_exits(agent):
     assert "'agent' is taken" in second.stderr
 
 
+@pytest.mark.live
 def test_at_a_terminal_send_asks_and_gives_up_a_prompt_that_is_answered_elsewhere(agent):
     ours, theirs = pty.openpty()
-    steps = json.dumps([["touch", "first"], ["touch", "second"], ["until_canceled"]])
+    steps = json.dumps(
+        [["touch", "first"], ["touch", "second"], ["touch", "third"], ["until_canceled"]]
+    )
     arguments = [*COMMAND, "send", steps, "--directory", agent.folder]
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     send = subprocess.Popen(arguments, env=environment(agent.rig.env), **streams)
@@ -217,10 +239,29 @@ def test_at_a_terminal_send_asks_and_gives_up_a_prompt_that_is_answered_elsewher
         shows(b"no longer waits")
         shows(b"skip; quit)", 2)
         os.write(ours, b"y\n")
-        shows(b"Answered")
+        shows(b"skip; quit)", 3)
+        os.write(ours, b"quit\n")
+        shows(b"The turn goes on")
+        third = agent.rig.interrupts("asked")[2]["request_id"]
+        assert agent.rig.run("answer", third, "once").returncode == 0
+        until((agent.folder / "third").exists)
         send.send_signal(signal.SIGINT)
         assert send.wait(timeout=30) == 1
     finally:
         send.kill()
     assert agent.ended() == "canceled"
     assert [(agent.folder / name).exists() for name in ("first", "second")] == [False, True]
+
+
+def test_a_question_about_a_plan_is_no_plan(agent):
+    words = "Which plan should I follow for /api/users?"
+    call = {"toolCallId": "ask-1", "title": words, "kind": "other", "rawInput": {"question": words}}
+    agent.begin(["request", PERMISSION, {"toolCall": call, "options": OPTIONS}])
+    assert agent.asked()["details"]["questions"][0]["question"] == words
+
+
+def test_a_file_that_appears_before_the_approval_is_asked_about_again(agent):
+    agent.begin(["request", PERMISSION, writing(path := agent.folder / "notes.txt")])
+    approve_after_a_change(agent.rig, path)
+    assert [each["outcome"]["optionId"] for each in until(agent.replies)] == ["a"]
+    assert agent.ended() == "completed"

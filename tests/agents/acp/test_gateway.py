@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.acp.support import received
+from tests.agents.acp.support import received
 from tests.support.a2a import CARD, approve, file, message, rpc, send, shared, start_gateway, state
 from tests.support.waiting import until
 
@@ -73,7 +73,8 @@ def test_a_named_session_is_resumed_or_its_task_fails(unstarted, gateway, name):
     else:
         assert task["metadata"]["shared"]["session"]["id"] == session
         assert run(gateway, contextId="new")["metadata"]["shared"]["session"]["id"] == session
-    assert agent.methods().count("session/new") == 1
+    trials = agent.methods().count("initialize")
+    assert agent.methods().count("session/new") == trials + 1
 
 
 def test_of_two_contexts_that_name_a_session_at_once_only_one_gets_it(agent, gateway):

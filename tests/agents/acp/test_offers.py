@@ -1,15 +1,17 @@
 """Requests, in the shapes that real agents give them, as prompts and back."""
 
+import asyncio
 from random import Random
 
 import pytest
 
-from interrupt_bridge.runtimes.acp.permissions import CANCELLED, PermissionOffer
-from interrupt_bridge.runtimes.acp.tool_calls import ToolCall
-from interrupt_bridge.runtimes.diffs import unified
-from interrupt_bridge.runtimes.forms import FormOffer
-from interrupt_bridge.runtimes.held import Decision
-from interrupt_bridge.runtimes.offer import Unfit
+from interrupt_bridge.agents.acp.permissions import CANCELLED, PermissionOffer
+from interrupt_bridge.agents.acp.qwen_questions import QwenQuestions, is_question
+from interrupt_bridge.agents.acp.tool_calls import ToolCall
+from interrupt_bridge.agents.kit.diffs import unified
+from interrupt_bridge.agents.kit.forms import FormOffer
+from interrupt_bridge.agents.kit.held import Decision
+from interrupt_bridge.agents.kit.offer import Unfit
 
 SHELL = {"toolCallId": "1", "kind": "execute", "title": "make", "rawInput": {"command": "make"}}
 
@@ -21,7 +23,10 @@ def offer(kinds, *news):
     options = [
         {"optionId": str(n), "name": f"Name {n}", "kind": kind} for n, kind in enumerate(kinds)
     ]
-    return PermissionOffer({"options": options}, call, "/srv/app")
+    found = PermissionOffer({"options": options}, call, "/srv/app")
+    if found.needs_disk:
+        asyncio.run(found.read_disk())
+    return found
 
 
 def chosen(found, decision):
@@ -57,12 +62,48 @@ def test_where_several_options_allow_it_once_the_person_picks():
     assert chosen(found, Decision(answers=[["yes"]])) is None
 
 
+def test_several_lasting_options_alone_are_no_prompt():
+    assert offer(["allow_always", "reject_once"]).ask.replies == ["always", "reject"]
+    with pytest.raises(Unfit, match="only for good"):
+        offer(["allow_always", "allow_always", "reject_once"])
+
+
 def test_a_request_is_merged_with_its_earlier_call():
     change = {"type": "diff", "path": "/srv/a.py", "oldText": "hello\n", "newText": "bye\n"}
     earlier = {"toolCallId": "1", "kind": "edit", "title": "Editing", "content": [change]}
     ask = offer(["allow_once"], earlier, {"title": "Edit files", "content": []}).ask
     assert ask.diff == "--- /srv/a.py\n+++ /srv/a.py\n@@ -1 +1 @@\n-hello\n+bye\n"
     assert [(file.path, file.change) for file in ask.files] == [("/srv/a.py", "edit")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "title", "patterns"),
+    [
+        ("edit", "Edit files", ["a", "/etc/b"]),
+        ("edit", "Change a and /etc/b", ["Change a and /etc/b"]),
+        ("read", "Access paths outside trusted directories", ["a", "/etc/b"]),
+    ],
+)
+def test_the_summary_names_the_files(kind, title, patterns):
+    places = [{"path": "/srv/app/a"}, {"path": "/etc/b"}]
+    ask = offer(["allow_once"], {"kind": kind, "title": title, "locations": places}).ask
+    assert ask.patterns == patterns
+    assert kind == "edit" or ask.input["title"] == title
+
+
+def test_qwens_question_is_answered_beside_its_outcome_and_no_other_tool_passes_for_it():
+    arguments = {"questions": [{"question": "Database?", "options": [{"label": "SQLite"}]}]}
+    call = ToolCall({"kind": "think", "rawInput": arguments})
+    assert is_question(call)
+    assert not is_question(ToolCall({"kind": "other", "rawInput": arguments}))
+    assert not is_question(ToolCall({"kind": "think", "rawInput": arguments | {"run": "rm"}}))
+    options = [{"optionId": "go", "kind": "allow_once"}, {"optionId": "no", "kind": "reject_once"}]
+    found = QwenQuestions({"options": options}, call)
+    answered, rejected = Decision(answers=[["SQLite"]]), Decision("reject")
+    assert (chosen(found, answered), found.result(answered)["answers"]) == ("go", {"0": "SQLite"})
+    assert (chosen(found, rejected), chosen(found, Decision("once"))) == ("no", "no")
+    for decision in (answered, rejected):
+        assert found.decision(found.result(decision)) == decision
 
 
 def test_a_call_that_says_nothing_of_its_arguments_is_marked():

@@ -8,10 +8,24 @@ from contextlib import closing
 import acp
 import pytest
 
-from tests.acp.support import FORM, PERMISSION, QUESTION, Editor, is_running, received, scripted
+from interrupt_bridge.agents.acp.dialogs import Dialogs
+from interrupt_bridge.agents.kit.json_rpc import Message
+from tests.agents.acp.scripted_agent import OPTIONS
+from tests.agents.acp.support import (
+    FORM,
+    PERMISSION,
+    QUESTION,
+    Editor,
+    approve_after_a_change,
+    is_running,
+    received,
+    scripted,
+    writing,
+)
 from tests.support.ports import free_port
 from tests.support.processes import COMMAND, environment
 from tests.support.rig import Rig
+from tests.support.sessions import transcript
 from tests.support.waiting import eventually, until
 
 TOUCH = json.dumps([["touch", "marker"]])
@@ -38,6 +52,16 @@ def test_all_traffic_passes_unchanged(editor, tmp_path):
     assert editor.lines[-3:-1] == [b"not json\n", b'{"method": 5,  "id": []}\n']
 
 
+async def test_what_is_typed_in_the_editor_is_in_the_sessions_turn(rig, editor, bridge):
+    # What is typed before the proxy has joined is not kept. A prompt waits until then.
+    first = editor.prompt(TOUCH)
+    await bridge.answer(asked(rig), "once")
+    editor.reply_to(first)
+    editor.prompt(TOUCH)
+    await eventually(lambda: rig.interrupts("asked")[1:])
+    assert (await transcript(bridge, "message"))[1:] == [[(TOUCH, "terminal", "delivered")]]
+
+
 def test_the_bridge_answers_first_and_the_editors_dialog_is_withdrawn(rig, editor, tmp_path):
     turn = editor.prompt(TOUCH)
     (request,) = editor.heard(PERMISSION)
@@ -51,6 +75,15 @@ def test_the_bridge_answers_first_and_the_editors_dialog_is_withdrawn(rig, edito
     ]
 
 
+def test_a_file_that_appears_before_the_approval_is_asked_about_again(rig, editor, tmp_path):
+    request = writing(path := tmp_path / "notes.txt")
+    turn = editor.prompt(json.dumps([["request", PERMISSION, request]]))
+    approve_after_a_change(rig, path)
+    editor.reply_to(turn)
+    replies = [m["result"]["outcome"]["optionId"] for m in received(tmp_path) if "result" in m]
+    assert (replies, len(editor.heard(PERMISSION))) == (["a"], 1)
+
+
 def test_the_editor_answers_a_question_first(rig, editor):
     editor.prompt(json.dumps([["request", FORM, QUESTION]]))
     request = asked(rig)
@@ -59,6 +92,18 @@ def test_the_editor_answers_a_question_first(rig, editor):
     )
     late = rig.run("answer", request, "--answer", "Postgres")
     assert (late.returncode, "has been answered" in late.stderr) == (1, True)
+
+
+def test_a_request_that_cannot_be_shown_is_listed_until_the_editor_answers(rig, editor):
+    link = {"mode": "url", "url": "https://example.com/in", "message": "Sign in"}
+    turn = editor.prompt(json.dumps([["request", FORM, link]]))
+    request = asked(rig)
+    details = rig.interrupts("asked")[0]["details"]
+    assert (details["answer_in"], details["input"]["url"]) == ("terminal", link["url"])
+    assert rig.run("answer", request, "reject").returncode != 0
+    editor.send(id=editor.heard(FORM)[0]["id"], result={"action": "accept"})
+    editor.reply_to(turn)
+    until(lambda: rig.briefs()[-2:] == [f"working resolved {request} replied", "completed"])
 
 
 @pytest.mark.parametrize("fault", ["down", "hung", "bad setting", "version 2"])
@@ -125,3 +170,40 @@ async def test_the_protocols_own_client_has_its_dialog_cancelled(rig, tmp_path):
         assert (await turn).stop_reason == "end_turn"
         await eventually(client.dialog.done)
     assert (tmp_path / "marker").exists()
+
+
+def test_allow_on_a_dead_dialog_never_approves_a_request_that_reuses_its_id(rig, editor, tmp_path):
+    def ask(command):
+        call = {"toolCallId": command, "rawInput": {"command": command}}
+        steps = [["start", PERMISSION, {"toolCall": call, "options": OPTIONS}, 1]]
+        editor.reply_to(editor.prompt(json.dumps(steps)))
+        return editor.heard(PERMISSION)[-1]
+
+    def chosen():
+        editor.call("_echo")
+        replies = [m for m in received(tmp_path) if "result" in m]
+        return [(m["id"], m["result"]["outcome"]["optionId"]) for m in replies]
+
+    dead = ask("ls")
+    assert rig.run("answer", asked(rig), "reject").returncode == 0
+    editor.send(id=dead["id"], error={"code": -32800, "message": "Cancelled"})
+    alive = ask("rm -rf .")
+    editor.choose(dead, "allow_once")
+    assert chosen() == [(1, "c")]
+    editor.choose(alive, "allow_always")
+    assert chosen() == [(1, "c"), (1, "b")]
+    until(lambda: len(rig.interrupts("resolved")) == 2)
+
+
+@pytest.mark.parametrize("ending", ["bridge", "withdrawn", "canceled", "still open"])
+def test_a_dialog_is_dead_however_its_request_ended(ending):
+    dialogs, request = Dialogs(), Message({"method": PERMISSION, "params": {"sessionId": "s"}})
+    old = dialogs.open("1", request)
+    if ending == "bridge":
+        dialogs.take("1", request)
+    elif ending == "withdrawn":
+        dialogs.withdraw("1")
+    elif ending == "canceled":
+        dialogs.leave_to_editor("s")
+    new = dialogs.open("1", request)
+    assert [dialogs.replied(each) for each in (old, new, new, old)] == [None, "1", None, None]

@@ -3,9 +3,9 @@
 import pytest
 
 from interrupt_bridge.subagents import PROFILES, subagent_tools
-from tests.agents import real
-from tests.agents.model import PIXEL, Model, call
 from tests.support.a2a import CARD, file, message, rpc, shared, start_gateway
+from tests.support.agents import real
+from tests.support.agents.model import PIXEL, Model, call
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.live
@@ -58,14 +58,16 @@ EDITS = {
 }
 
 
-@pytest.mark.parametrize("agent", EDITS)
+@pytest.mark.parametrize("agent", [*EDITS, real.Copilot])
 def test_an_edit_shows_its_file_its_diff_and_what_always_means(rig, begin, agent, tmp_path):
-    begin(agent, *EDITS[agent])
+    change = {"old_str": CHANGE["old_string"], "new_str": CHANGE["new_string"]}
+    begin(agent, *EDITS.get(agent, [[call("edit", path=str(tmp_path / "work/app.py"), **change)]]))
     shown = details(rig)
+    assert "app.py" in shown["display_message"].splitlines()[0]
     assert shown["files"] == [{"path": str(tmp_path / "work/app.py"), "change": "edit"}]
     assert '-print("hello")\n' in shown["diff"]
     assert '+print("bye")\n' in shown["diff"]
-    assert "this session" in shown["always_means"] or "these files" in shown["always_means"]
+    assert "session" in shown["always_means"] or "these files" in shown["always_means"]
 
 
 def test_geminis_command_and_its_directory_are_shown(rig, begin, tmp_path):

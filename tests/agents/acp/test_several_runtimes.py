@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from tests.acp.support import scripted
+from tests.agents.acp.support import scripted
 from tests.support.a2a import BEARER, CARD, PERMISSION, TOKEN, message, rpc
 from tests.support.ports import free_port
 from tests.support.processes import Process

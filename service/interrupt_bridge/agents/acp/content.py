@@ -3,7 +3,7 @@
 from base64 import b64decode
 from urllib.parse import quote
 
-from interrupt_bridge.runtimes.json_fields import Json, member
+from interrupt_bridge.agents.kit.json_fields import Json, member
 from interrupt_contracts.commands import File, Prompt
 
 MEDIA_TYPES = {

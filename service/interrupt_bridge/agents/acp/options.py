@@ -1,21 +1,10 @@
-"""A session's options. Several agents start in a mode in which they never ask."""
+"""Sets a session's options and its model."""
 
-from interrupt_bridge.runtimes.acp.process import AgentProcess
-from interrupt_bridge.runtimes.base import Rejected, RuntimeFailure
-from interrupt_bridge.runtimes.json_fields import Json, member, objects, text
+from interrupt_bridge.agents.acp.modes import values_of
+from interrupt_bridge.agents.acp.process import AgentProcess
+from interrupt_bridge.agents.kit.json_fields import Json, member, objects, text
+from interrupt_bridge.agents.runtime import Rejected, RuntimeFailure
 from interrupt_contracts.commands import ModelChoice
-
-ASKING = {
-    "reasonix": {"tool_approval": "read-only"},
-    "gemini": {"mode": "default"},
-    "codex": {"mode": "read-only"},
-    "claude": {"mode": "default"},
-}
-"""By a word in the name that the agent gives itself."""
-
-
-def defaults_for(agent_name: str) -> dict[str, str]:
-    return next((found for word, found in ASKING.items() if word in agent_name.lower()), {})
 
 
 async def apply(agent: AgentProcess, session_id: str, opened: Json, wanted: dict[str, str]) -> None:
@@ -44,8 +33,7 @@ async def choose_model(
     agent: AgentProcess, session_id: str, opened: Json, wanted: ModelChoice
 ) -> None:
     if option := _model_option(opened):
-        listed = objects(option, "options")
-        offered = [text(o, "value") for each in listed for o in objects(each, "options") or [each]]
+        offered = [text(each, "value") for each in values_of(option)]
     else:
         offered = [text(m, "modelId") for m in objects(member(opened, "models"), "availableModels")]
     # An agent with one provider leaves it out of its models' names.

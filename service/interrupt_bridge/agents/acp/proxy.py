@@ -3,54 +3,62 @@
 import asyncio
 from collections.abc import Callable
 
+from interrupt_bridge.agents.acp import messages
+from interrupt_bridge.agents.acp.input_pipe import READ_SECONDS, InputPipe
+from interrupt_bridge.agents.acp.messages import FORM, PERMISSION
+from interrupt_bridge.agents.acp.relay import Side
+from interrupt_bridge.agents.acp.sessions import Sessions, why_unfit
+from interrupt_bridge.agents.kit.held import Decision, HeldPrompts
+from interrupt_bridge.agents.kit.json_fields import Json, objects, text
+from interrupt_bridge.agents.kit.json_rpc import Message
+from interrupt_bridge.agents.kit.offer import Unfit
+from interrupt_bridge.agents.runtime import Declaration, Receipt
 from interrupt_bridge.jobs import in_thread
-from interrupt_bridge.runtimes.acp import messages
-from interrupt_bridge.runtimes.acp.messages import FORM, PERMISSION
-from interrupt_bridge.runtimes.acp.relay import Side
-from interrupt_bridge.runtimes.acp.sessions import Sessions, Waiting
-from interrupt_bridge.runtimes.base import Declaration
-from interrupt_bridge.runtimes.held import Decision, HeldPrompts
-from interrupt_bridge.runtimes.json_fields import Json, member, objects, text
-from interrupt_bridge.runtimes.json_rpc import Message, id_key
-from interrupt_bridge.runtimes.offer import Unfit
 from interrupt_contracts.commands import Answer
 
 OPENING = ("session/new", "session/load", "session/resume", "session/fork")
+MAX_CALLS = 2000
 
 
 class Mirror(HeldPrompts):
     """The editor has a dialog of its own, so a deadline only withdraws the bridge's copy."""
 
-    def __init__(self, provider: str, answer: Callable[[str, Message, Json], bool]) -> None:
+    def __init__(
+        self, provider: str, answer: Callable[[str, Message, Json], bool], pipe: InputPipe
+    ) -> None:
         """`answer` is `Relay.answer`."""
         super().__init__(provider)
         self.agreed = asyncio.Event()
         """Set once the two have agreed on the version that we know. Until then, nothing is read."""
         self._relay_answer = answer
-        self._sessions = Sessions(self, self._forget)
+        self._sessions = Sessions(self, lambda *_: None, has_editor=True)
+        self._pipe = pipe
         self._calls: dict[str, Message] = {}
         """The editor's requests whose replies matter."""
-        self._requests: dict[str, Message] = {}
-        """The agent's requests that are shown."""
 
     async def declare(self) -> Declaration:
         return Declaration(self.provider, passes_messages=False)
 
-    async def answer(self, answer: Answer) -> bool:
-        prompt = self.waiting.get(answer.request_id)
-        found = [item for item in self._sessions.waiting.items() if item[1].prompt is prompt]
-        if not found:
-            return False
-        ((request_id, waiting),) = found
-        request, result = (
-            self._requests[request_id],
-            waiting.offer.result(decision := Decision.of(answer)),
-        )
+    async def answer(self, answer: Answer) -> Receipt:
+        has_changed = await self._sessions.has_changed(answer)
+        if has_changed or not (shown := self._sessions.waiting_for(answer.request_id)):
+            return Receipt.REFUSED
+        request_id, waiting = shown
+        decision, prompt = Decision.of(answer), self.waiting[answer.request_id]
+        if prompt.ask.answer_in:
+            return Receipt.REFUSED
+        result = waiting.offer.result(decision)
         # The agent may end its turn before we are back, and that must count as a rejection's doing.
         waiting.session.rejected = None if decision.approved else waiting.offer
-        if taken := await in_thread(lambda: self._relay_answer(request_id, request, result)):
-            self.decide(waiting.prompt, decision)
-        return taken
+        writing = in_thread(lambda: self._relay_answer(request_id, waiting.request, result))
+        try:
+            if not await asyncio.wait_for(writing, READ_SECONDS):
+                return Receipt.REFUSED
+        except TimeoutError:  # The pipe is full. The answer follows if the agent reads on.
+            self.decide(prompt, decision)
+            return Receipt.UNCONFIRMED
+        self.decide(prompt, decision)
+        return await self._pipe.receipt()
 
     def heard(self, side: Side, message: Message) -> None:
         if side == "editor":
@@ -67,23 +75,35 @@ class Mirror(HeldPrompts):
     def _from_editor(self, message: Message) -> None:
         method, sessions = message.method, self._sessions
         if message.id and method in ("initialize", "session/prompt", *OPENING):
-            self._calls[message.id] = message
+            # A message may hold files, of which nothing is needed later.
+            about = {"sessionId": message.session, "cwd": text(message.params, "cwd")}
+            self._calls[message.id] = Message({"method": method, "params": about})
+            if len(self._calls) > MAX_CALLS:
+                del self._calls[next(iter(self._calls))]
         if not self.agreed.is_set():
             return
         if method == "session/prompt":
             words = " ".join(text(block, "text") for block in objects(message.params, "prompt"))
-            sessions.begin(sessions.open(message.session, None), words)
+            session = sessions.open(message.session, None)
+            sessions.begin(session, words)
+            session.conversation.typed(words.strip())
+        elif method == "session/load" and (loaded := sessions.known.get(message.session)):
+            if not loaded.turn:
+                del sessions.known[loaded.id]  # Its history is replayed, and is no new turn.
         elif method == "session/cancel" and message.session in sessions.known:
             sessions.cancel(sessions.known[message.session])
         elif not method and (waiting := sessions.waiting.get(message.id or "")):
-            self.decided_elsewhere(waiting.prompt, waiting.offer.decision(message.result))
+            decision = waiting.offer.decision(message.result)
+            if waiting.prompt:
+                self.decided_elsewhere(waiting.prompt, decision)
+            else:
+                sessions.on_decided(message.id or "", decision)
 
     def _replied(self, call: Message, reply: Message) -> None:
         if call.method == "initialize":
             known = reply.result.get("protocolVersion") == messages.VERSION
             (self.agreed.set if known else self.agreed.clear)()
-            name = text(member(reply.result, "agentInfo"), "name")
-            self.provider = messages.provider_of(name) or self.provider
+            self.provider = messages.provider_of(reply.result) or self.provider
         elif call.method in OPENING and "error" not in reply.body:
             session_id = text(reply.result, "sessionId") or call.session
             self._sessions.open(session_id, text(call.params, "cwd"))
@@ -94,18 +114,11 @@ class Mirror(HeldPrompts):
                 self._sessions.replied(self._sessions.known[call.session], reply)
 
     def _from_agent(self, message: Message) -> None:
-        if message.method == "session/update":
-            self._sessions.update(message)
-        elif message.method == messages.WITHDRAW:
-            self._sessions.withdraw(id_key(message.params.get("requestId")))
-        elif message.id in self._sessions.waiting:
+        self._sessions.hear(message)
+        if message.id in self._sessions.waiting:
             self._sessions.withdraw(message.id)
         elif message.id and message.method in (PERMISSION, FORM):
             try:
-                if self._sessions.show(message.id, message):
-                    self._requests[message.id] = message
+                self._sessions.show(message.id, message)
             except (Unfit, RecursionError) as error:
-                self.not_shown(str(error))
-
-    def _forget(self, request_id: str, _: Waiting, __: Decision) -> None:
-        del self._requests[request_id]
+                self._sessions.leave_to_editor(message.id, message, why_unfit(error))

@@ -4,55 +4,58 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib.metadata import version
+from functools import partial
 from pathlib import Path
 from time import monotonic
 
-from interrupt_bridge.jobs import Backoff, polls, run_together
-from interrupt_bridge.lifecycle.properties import MAX_DIRECTORY
-from interrupt_bridge.runtimes.acp import content, messages, options
-from interrupt_bridge.runtimes.acp.messages import FORM, PERMISSION
-from interrupt_bridge.runtimes.acp.permissions import CANCELLED
-from interrupt_bridge.runtimes.acp.process import AgentProcess
-from interrupt_bridge.runtimes.acp.sessions import Session, Sessions, Waiting
-from interrupt_bridge.runtimes.acp.usage import Bill
-from interrupt_bridge.runtimes.base import (
+from interrupt_bridge.agents.acp import content, messages, modes, options
+from interrupt_bridge.agents.acp.client import Client, NotSignedIn
+from interrupt_bridge.agents.acp.messages import FORM, MAX_ID, PERMISSION
+from interrupt_bridge.agents.acp.permissions import CANCELLED
+from interrupt_bridge.agents.acp.process import AgentProcess
+from interrupt_bridge.agents.acp.session import Session
+from interrupt_bridge.agents.acp.sessions import Sessions, Waiting, why_unfit
+from interrupt_bridge.agents.acp.usage import SessionCost
+from interrupt_bridge.agents.kit.children import program_name
+from interrupt_bridge.agents.kit.forms import DECLINED
+from interrupt_bridge.agents.kit.held import Decision, HeldPrompts
+from interrupt_bridge.agents.kit.json_fields import Json
+from interrupt_bridge.agents.kit.json_rpc import Message
+from interrupt_bridge.agents.kit.offer import Unfit
+from interrupt_bridge.agents.runtime import (
     Cancels,
     Declaration,
+    Receipt,
     Rejected,
     RuntimeFailure,
     TakesMessages,
 )
-from interrupt_bridge.runtimes.children import program_name
-from interrupt_bridge.runtimes.forms import DECLINED
-from interrupt_bridge.runtimes.held import Decision, HeldPrompts
-from interrupt_bridge.runtimes.json_fields import Json, member, text
-from interrupt_bridge.runtimes.json_rpc import Message, id_key
-from interrupt_bridge.runtimes.offer import Unfit
-from interrupt_contracts.commands import Prompt
+from interrupt_bridge.jobs import Backoff, polls, run_together
+from interrupt_contracts.commands import Answer, Prompt
 
 log = logging.getLogger(__name__)
 
 WITHDRAWN: dict[str, Json] = {PERMISSION: CANCELLED, FORM: {"action": "cancel"}}
 STABLE_SECONDS = 30
 """An agent that has run for this long is restarted at once."""
+SIGN_IN_SECONDS = 60
+"""An agent that is not signed in is restarted this often, since some read a login only then."""
 WAIT_SECONDS = 10
 """How long a message waits for an agent that restarts, or for a canceled turn to end."""
 
 
 class AcpAgent(HeldPrompts, TakesMessages, Cancels):
-    def __init__(self, command: Sequence[str], given_options: dict[str, str]) -> None:
+    def __init__(self, command: Sequence[str], user_options: dict[str, str]) -> None:
         super().__init__(program_name(command))
         self._command = command
-        self._given = self._options = given_options
+        self._user_options = self._options = user_options
         self._directory = str(Path.cwd())
-        self._sessions = Sessions(self, self._tell)
-        self._methods: dict[str, str] = {}
-        """Of each request that waits."""
-        self._agent: AgentProcess | None = None
-        self._capabilities: Json | None = None
+        self._sessions = Sessions(self, self._tell, self._reconfigured)
+        self._restoring: dict[Session, asyncio.Task[None]] = {}
+        """Sessions whose mode is being set back."""
+        self._client: Client | None = None
+        """Of the latest process that has started."""
         self._offers_models = True
-        """Only a session shows it, so it is assumed until one has been opened."""
         self._problem: str | None = "the agent is starting"
         self._tried = asyncio.Event()
 
@@ -63,8 +66,11 @@ class AcpAgent(HeldPrompts, TakesMessages, Cancels):
         while True:
             began = monotonic()
             async with AgentProcess.running(self._command) as agent:
+                client = Client(agent, self.provider)
                 try:
-                    await run_together(agent.read(self._handle), self._serve(agent))
+                    await run_together(
+                        agent.read(partial(self._handle, client)), self._serve(client)
+                    )
                 except RuntimeFailure as error:
                     self._lost(agent, str(error))
             if monotonic() - began > STABLE_SECONDS:
@@ -72,7 +78,9 @@ class AcpAgent(HeldPrompts, TakesMessages, Cancels):
             await backoff.wait()
 
     def problems(self) -> list[str]:
-        return [self._problem] if self._problem else []
+        if self._problem:
+            return [self._problem]
+        return [self._client.sign_in_problem] if self._client and self._client.signed_out else []
 
     async def observe(self) -> None:
         """It has no gauge of its own."""
@@ -81,17 +89,25 @@ class AcpAgent(HeldPrompts, TakesMessages, Cancels):
 
     async def declare(self) -> Declaration:
         await self._tried.wait()
-        if self._capabilities is None:
+        if self._client is None:
             raise RuntimeFailure(self._problem)
-        chooses = self._offers_models and "model" not in self._given
+        chooses = self._offers_models and "model" not in self._user_options
         return Declaration(
             self.provider,
             self._directory,
-            options=self._options,
+            options=self._current_options(),
             passes_messages=False,
             prompt_fields=["model", "same_session"] if chooses else ["same_session"],
-            media_types=content.media_types(self._capabilities),
+            media_types=content.media_types(self._client.capabilities),
         )
+
+    async def answer(self, answer: Answer) -> Receipt:
+        if await self._sessions.has_changed(answer):
+            return Receipt.REFUSED
+        agent = self._agent
+        if agent is None or await super().answer(answer) is Receipt.REFUSED:
+            return Receipt.REFUSED
+        return await agent.receipt()
 
     async def session_for(self, message: Prompt, session_id: str | None) -> str:
         session = None
@@ -101,28 +117,31 @@ class AcpAgent(HeldPrompts, TakesMessages, Cancels):
                     session = self._sessions.known.get(session_id or "")
                     if self._agent and not (session and session.prompted and session.canceled):
                         break
-        agent = self._running()
+        client = self._running()
         if session and (session.prompted or session.turn):
             raise RuntimeFailure("The session is still in its last turn")
-        session = session or await self._open(agent, message, session_id)
+        session = session or await self._open(client, message, session_id)
+        session.guarded = {}  # What the agent reports while it is set up needs no setting back.
         if message.model:
-            session.configured = False
-            await options.choose_model(agent, session.id, session.opened, message.model)
-        # Reasonix forgets its options when it resumes, and another model may bring another mode.
-        if not session.configured:
-            await options.apply(agent, session.id, session.opened, self._options)
-            session.configured = True
-        if agent is not self._agent:
+            await options.choose_model(client.process, session.id, session.opened, message.model)
+        # Before every message: a resume, another model or an `always` may have changed the mode,
+        # and not every agent says so.
+        self._options = wanted = modes.wanted(self.provider, session.opened, self._user_options)
+        await options.apply(client.process, session.id, session.opened, wanted)
+        session.guarded = modes.guarded(session.opened, wanted)
+        session.settings, session.chosen_mode = dict(session.guarded), None
+        self.declaration_changed.set()
+        if client.process is not self._agent:
             raise RuntimeFailure("The agent exited as the session was opened")
-        return self._sessions.known.setdefault(session.id, session).id
+        return self._sessions.keep(session).id
 
     async def send(self, session_id: str, message: Prompt) -> None:
-        agent, session = self._running(), self._sessions.known.get(session_id)
+        client, session = self._running(), self._sessions.known.get(session_id)
         if session is None:
             raise RuntimeFailure("The agent restarted before it got the message")
         self._sessions.begin(session, message.text, message.task_id)
         params = {"sessionId": session_id, "prompt": content.blocks(message)}
-        agent.request("session/prompt", params, lambda reply: self._replied(session, reply))
+        client.process.request("session/prompt", params, partial(self._replied, client, session))
 
     async def cancel(self, session_id: str) -> bool:
         if not self._agent or not (session := self._sessions.known.get(session_id)):
@@ -136,113 +155,119 @@ class AcpAgent(HeldPrompts, TakesMessages, Cancels):
         if session and session.turn and session.turn.task_id == task_id:
             self._sessions.end(session, "canceled")
 
-    async def _serve(self, agent: AgentProcess) -> None:
-        hello = await agent.call(
-            "initialize",
-            protocolVersion=messages.VERSION,
-            clientCapabilities={"elicitation": {"form": {}}},
-            clientInfo={"name": "interrupt-bridge", "version": version("a2a-interrupt-bridge")},
-        )
-        if (spoken := hello.get("protocolVersion")) != messages.VERSION:
-            raise RuntimeFailure(
-                f"The agent speaks version {spoken!r:.20} of ACP, and not version 1"
-            )
-        name = text(member(hello, "agentInfo"), "name") or self.provider
-        self.provider = messages.provider_of(name) or self.provider
-        self._options = options.defaults_for(name) | self._given
-        self._capabilities = member(hello, "agentCapabilities")
-        self._agent, self._problem = agent, None
+    async def _serve(self, client: Client) -> None:
+        await client.initialize()
+        self.provider = client.provider
+        self._options = modes.KNOWN.get(modes.family(self.provider), {}) | self._user_options
+        with suppress(Rejected):  # A message would meet the same refusal, and report it.
+            async with client.trial_session(self._directory) as opened:
+                self._offers_models = options.offers_models(opened)
+        self._client, self._problem = client, None
         self._tried.set()
         log.info("the agent is running", extra={"agent": self.provider, "options": self._options})
-        await asyncio.Future()
+        while True:
+            await asyncio.sleep(SIGN_IN_SECONDS)
+            if client.signed_out and not any(each.turn for each in self._sessions.known.values()):
+                raise NotSignedIn(client.sign_in_problem)
+
+    def _current_options(self) -> dict[str, str]:
+        """Where the open sessions differ, an option has each of their values."""
+        sessions, current = self._sessions.known.values(), {}
+        for name, value in self._options.items():
+            values = {each.settings.get(name, value) for each in sessions} or {value}
+            current[name] = ",".join(sorted(values))[:200]
+        return current
+
+    def _reconfigured(self, session: Session) -> None:
+        self.declaration_changed.set()
+        if self._agent and session.strayed() and session not in self._restoring:
+            self._restoring[session] = asyncio.create_task(self._restore(self._agent, session))
+
+    async def _restore(self, agent: AgentProcess, session: Session) -> None:
+        """The agent has switched to a mode that nobody chose. Set it back, or stop the turn."""
+        try:
+            while strayed := session.strayed():
+                switch = ", ".join(f"{name}={value}" for name, value in strayed.items())
+                session.say(f"The agent switched to {switch}. The bridge sets that back.")
+                wanted = {name: session.guarded[name] for name in strayed}
+                session.settings |= wanted
+                await options.apply(agent, session.id, session.opened, wanted)
+        except RuntimeFailure:
+            session.settings |= strayed
+            agent.write(messages.line(method="session/cancel", params={"sessionId": session.id}))
+            session.canceled = True
+            why = f"The agent switched to {switch}, which may not ask, and could not be set back"
+            self._sessions.end(session, "failed", why)
+        finally:
+            del self._restoring[session]
+            self.declaration_changed.set()
 
     def _lost(self, agent: AgentProcess, why: str) -> None:
-        whole = f"{why}. Its last words: {agent.last_words}" if agent.last_words else why
+        whole = agent.with_last_words(why)
         # An agent that has had no message cannot be quoting one.
         shown = why if self._sessions.known else whole
         log.error("the agent will be restarted", extra={"cause": shown})
-        self._agent, self._problem = None, f"cannot run its agent: {shown}"
+        self._problem = f"cannot run its agent: {shown}"
         self._sessions.lose_all(whole)
         self._tried.set()
 
-    def _running(self) -> AgentProcess:
-        if self._agent is None:
+    @property
+    def _agent(self) -> AgentProcess | None:
+        return self._client.process if self._client and not self._problem else None
+
+    def _running(self) -> Client:
+        if self._problem or self._client is None:
             raise RuntimeFailure(f"The connector {self._problem}")
-        return self._agent
+        return self._client
 
-    async def _open(self, agent: AgentProcess, message: Prompt, session_id: str | None) -> Session:
+    async def _open(self, client: Client, message: Prompt, session_id: str | None) -> Session:
         directory = message.directory or self._directory
-        opened = await self._resume(agent, session_id, directory) if session_id else None
-        bill = Bill()
-        if opened is None or not session_id:
-            if message.same_session:
-                raise Rejected("The agent cannot resume the session")
-            if session_id:
-                about = {"session": session_id}
-                log.warning("a context begins anew: its session cannot be resumed", extra=about)
-            opened = await agent.call("session/new", cwd=directory, mcpServers=[])
-            if not 0 < len(session_id := text(opened, "sessionId")) <= 500:
-                raise Rejected("The agent gave its new session no usable id")
-            self._offers_models, bill = options.offers_models(opened), Bill(0)
-        return Session(session_id, directory[:MAX_DIRECTORY], opened=opened, bill=bill)
+        if session_id and (opened := await client.resume(session_id, directory)) is not None:
+            return Session(self, session_id, directory, opened=opened)
+        if message.same_session:
+            raise Rejected("The agent cannot resume the session")
+        if session_id:
+            about = {"session": session_id}
+            log.warning("a context begins anew: its session cannot be resumed", extra=about)
+        opened = await client.new_session(directory)
+        self._offers_models = options.offers_models(opened)
+        return Session(self, opened["sessionId"], directory, opened=opened, cost=SessionCost(0))
 
-    async def _resume(self, agent: AgentProcess, session_id: str, directory: str) -> Json | None:
-        can = self._capabilities or {}
-        methods = {
-            "session/resume": member(can, "sessionCapabilities").get("resume") is not None,
-            "session/load": can.get("loadSession"),
-        }
-        for method in filter(methods.get, methods):
-            # What `load` replays is not published, since the session is not open yet.
-            with suppress(Rejected):
-                return await agent.call(method, sessionId=session_id, cwd=directory, mcpServers=[])
-        return None
-
-    def _replied(self, session: Session, reply: Message | None) -> None:
+    def _replied(self, client: Client, session: Session, reply: Message | None) -> None:
         if reply:
+            client.turn_ended(reply)
             self._sessions.replied(session, reply)
 
-    def _handle(self, message: Message) -> None:
-        method, request_id = message.method, message.id
-        if request_id is None:
-            if method == "session/update":
-                self._sessions.update(message)
-            elif method == messages.WITHDRAW:
-                self._sessions.withdraw(id_key(message.params.get("requestId")))
+    def _handle(self, client: Client, message: Message) -> None:
+        client.hear(message)
+        self._sessions.hear(message)
+        if (request_id := message.id) is None:
+            return
+
+        def reply(**members: Json) -> None:
+            client.process.write(messages.response(request_id, **members))
+
+        if len(request_id) > MAX_ID:
+            self._sessions.declined(message, "its id is too long to repeat in a reply")
         elif request_id in self._sessions.waiting:
             # An approval could be taken for either request, so neither gets one.
             self._sessions.withdraw(request_id)
-            self._reply(request_id, error={"code": -32600, "message": "That id is in use"})
-        elif method not in WITHDRAWN:
-            self._reply(request_id, error={"code": -32601, "message": "Method not found"})
-        else:
-            self._offer(request_id, message)
+            reply(error={"code": -32600, "message": "That id is in use"})
+        elif message.method not in WITHDRAWN:
+            reply(error={"code": -32601, "message": "Method not found"})
+        elif refusal := self._offer(request_id, message):
+            reply(result=refusal)
 
-    def _offer(self, request_id: str, message: Message) -> None:
+    def _offer(self, request_id: str, message: Message) -> Json | None:
+        """Returns the reply, if no person is asked."""
         try:
-            if self._sessions.show(request_id, message):
-                self._methods[request_id] = message.method
-            else:
-                self._reply(request_id, result=WITHDRAWN[message.method])
+            return None if self._sessions.show(request_id, message) else WITHDRAWN[message.method]
         except (Unfit, RecursionError) as error:
-            self.not_shown(
-                why := str(error) if isinstance(error, Unfit) else "it is nested too deeply"
-            )
-            self._reply(request_id, result=DECLINED if message.method == FORM else CANCELLED)
-            if (
-                (session := self._sessions.known.get(message.session))
-                and session.turn
-                and session.output
-            ):
-                session.output.text(
-                    "text", f"\n(The bridge declined a request of the agent's: {why}.)\n"
-                )
+            self._sessions.declined(message, why_unfit(error))
+            return DECLINED if message.method == FORM else CANCELLED
 
     def _tell(self, request_id: str, waiting: Waiting, decision: Decision) -> None:
-        method = self._methods.pop(request_id)
-        result = WITHDRAWN[method] if waiting.withdrawn else waiting.offer.result(decision)
-        self._reply(request_id, result=result)
-
-    def _reply(self, request_id: str, **members: Json) -> None:
+        withdrawn = WITHDRAWN[waiting.request.method]
+        result = withdrawn if waiting.withdrawn else waiting.offer.result(decision)
         if self._agent:
-            self._agent.write(messages.response(request_id, **members))
+            self._agent.write(messages.response(request_id, result=result))

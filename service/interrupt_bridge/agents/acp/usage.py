@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from interrupt_bridge.agents.kit.json_fields import Json, member
 from interrupt_bridge.lifecycle.usage import MAX_AMOUNT
-from interrupt_bridge.runtimes.json_fields import Json, member
 
 
 def tokens(result: Json) -> Json:
@@ -19,7 +19,7 @@ def tokens(result: Json) -> Json:
 
 
 @dataclass
-class Bill:
+class SessionCost:
     """An agent reports its session's cost so far, and a task has the difference."""
 
     total: float | None = None
