@@ -1,10 +1,14 @@
 """Runs the installed hooks as Claude Code does, for tests that play its part."""
 
+import asyncio
 import json
 import os
 import signal
 import subprocess
+import time
 from contextlib import suppress
+
+from tests.support.waiting import until
 
 ASK = {"hook_event_name": "PermissionRequest", "session_id": "s", "tool_name": "Bash"}
 ASK |= {"tool_input": {"command": "ls"}}
@@ -31,13 +35,13 @@ class Hooks:
             env = {"CLAUDE_CONFIG_DIR": str(self.config)} | variables
             command = group["hooks"][0]["command"]
             hook = subprocess.Popen(command, shell=True, env=env, start_new_session=True, **pipes)
-            with hook.stdin:
+            with suppress(BrokenPipeError), hook.stdin:  # A broken hook may have ended already.
                 hook.stdin.write(json.dumps(event).encode())
             return hook
         return None
 
-    def set_status(self, pid, word, since):
-        status = json.dumps({"status": word, "statusUpdatedAt": since * 1000})
+    def set_status(self, pid, word, since, **more):
+        status = json.dumps({"status": word, "statusUpdatedAt": since * 1000} | more)
         (new := self.config / "sessions" / f"{pid}.new").write_text(status)
         new.replace(new.with_suffix(".json"))
 
@@ -52,3 +56,26 @@ def printed(hook):
 def end(hook):
     with suppress(ProcessLookupError), hook:
         os.killpg(hook.pid, signal.SIGTERM)
+
+
+def asked(rig, count=1):
+    until(lambda: sum(" asked " in line for line in rig.briefs()) == count)
+    return [line.split()[-1] for line in rig.briefs() if " asked " in line]
+
+
+def tell(hooks, kind, pid="", **fields):
+    assert (
+        printed(hooks.start(ASK | {"hook_event_name": kind} | fields, CLAUDE_PID=str(pid))) is None
+    )
+
+
+async def approve(rig, hooks, request, hook):
+    """The dialog closes as the hook prints, and nothing else shows that the tool runs."""
+
+    def close_dialog():
+        assert printed(hook)["hookSpecificOutput"]["decision"] == {"behavior": "allow"}
+        hooks.set_status(os.getpid(), "busy", time.time())
+
+    async with rig.client() as bridge:
+        answering = bridge.answer(request, "once", answered_by="ada", timeout=30)
+        await asyncio.gather(answering, asyncio.to_thread(close_dialog))

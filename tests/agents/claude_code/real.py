@@ -1,10 +1,11 @@
 """The real Claude Code in a terminal: offline, with an empty environment and a home of its own."""
 
 import json
+import tempfile
 
-from tests.agents.model import Model
-from tests.agents.real import confined, installed
-from tests.agents.terminal import Terminal
+from tests.support.agents.model import Model
+from tests.support.agents.real import confined, installed
+from tests.support.agents.terminal import Terminal
 
 QUIET = (
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
@@ -23,6 +24,8 @@ class ClaudeCode:
         self.settings = self.config / "settings.json"
         self.model = Model()
         self.terminal = None
+        # The sandbox is left off if its sockets' paths are too long, as they are below the home.
+        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 
     def start(self, mcp_servers=None, **variables):
         known = {
@@ -34,7 +37,8 @@ class ClaudeCode:
         (self.config / ".claude.json").write_text(json.dumps(known))
         binary = installed("claude-code/node_modules/@anthropic-ai/claude-code-*/claude")
         variables |= dict.fromkeys(QUIET, 1)
-        variables |= dict.fromkeys(("CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR"), self.home / "tmp")
+        scratch = "TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR"
+        variables |= dict.fromkeys(scratch, self._scratch.name)
         command = confined(
             [binary, "--permission-mode", "manual"],
             self.home,
@@ -52,3 +56,4 @@ class ClaudeCode:
         if self.terminal:
             self.terminal.close()
         self.model.shutdown()
+        self._scratch.cleanup()

@@ -1,13 +1,14 @@
 """Installing the hooks, and what they do when the bridge is not well."""
 
 import json
+import shutil
 import stat
 
 import pytest
 
 from interrupt_bridge import errors
-from interrupt_bridge.runtimes.claude_code import asks, install
-from tests.claude_code.hooks import ASK, Hooks, printed
+from interrupt_bridge.agents.claude_code import install
+from tests.agents.claude_code.hooks import ASK, Hooks, printed
 from tests.support.waiting import until
 
 THEIRS = {"model": "é", "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "bell"}]}]}}
@@ -77,17 +78,25 @@ def test_a_hook_is_silent_with_the_bridge_stopped_hung_or_killed(rig, tmp_path):
     assert silent()
 
 
-async def test_the_terminal_gets_what_the_bridge_may_not_hold(rig, tmp_path):
+def test_a_hook_that_cannot_run_says_so_and_the_connector_repairs_it(rig, hooks):
+    message = ASK | {"hook_event_name": "UserPromptSubmit"}
+    assert "interrupt_bridge" not in (hooks.config / "settings.json").read_text()
+    shutil.rmtree(hooks.state[1])
+    assert "install-claude-code-hooks" in printed(hooks.start(message))["systemMessage"]
+    assert printed(hooks.start(ASK | {"hook_event_name": "PreToolUse"})) is None
     rig.worker()
-    (hooks := Hooks(rig, tmp_path)).connector("--hidden-wait", "0.5")
+    hooks.connector()
+    assert printed(hooks.start(message)) is None
+    until(lambda: rig.briefs() == ["working"])
+
+
+def test_a_script_and_an_event_with_no_session_are_not_held_up(hooks):
+    hooks.connector()
     assert printed(hooks.start(ASK, CLAUDE_CODE_SESSION_ATTENDED="0")) is None
     assert printed(hooks.start(ASK | {"session_id": None})) is None
-    assert printed(hooks.start(ASK | {"hook_event_name": "Elicitation", "mode": "url"})) is None
-    assert printed(hooks.start(ASK | {"agent_id": "a1"})) is None
-    until(lambda: any(line.endswith("expired deadline") for line in rig.briefs()))
-    assert sum(" asked " in line for line in rig.briefs()) == 1
 
 
+@pytest.mark.live
 async def test_an_answer_is_unconfirmed_if_the_prompt_cannot_be_seen_waiting(rig, tmp_path):
     rig.worker()
     (hooks := Hooks(rig, tmp_path)).connector()
@@ -98,23 +107,3 @@ async def test_an_answer_is_unconfirmed_if_the_prompt_cannot_be_seen_waiting(rig
             await bridge.answer(request, "once", timeout=30)
     assert printed(hook)["hookSpecificOutput"]["decision"] == {"behavior": "allow"}
     assert rig.briefs()[-1] == f"working resolved {request} replied"
-
-
-@pytest.mark.parametrize(
-    ("tool", "arguments", "rule"),
-    [
-        ("Bash", {"command": "git status"}, ["Bash(git status)"]),
-        ("Bash", {"command": "rm *.o"}, []),
-        ("Bash", {"command": "a\nb"}, []),
-        ("Write", {"file_path": "/srv/a b.txt"}, ["Edit(//srv/a b.txt)"]),
-        ("Read", {"file_path": "/srv/[id].ts"}, []),
-        ("Read", {"file_path": "/srv/../etc"}, []),
-        ("WebFetch", {"url": "https://example.com/a"}, ["WebFetch(domain:example.com)"]),
-        ("WebFetch", {"url": "https://example.com@other.example/"}, []),
-        ("mcp__shop__drop", {}, ["mcp__shop__drop"]),
-        ("ExitPlanMode", {"plan": "1."}, []),
-    ],
-)
-def test_always_is_offered_only_with_a_rule_that_means_what_it_shows(tool, arguments, rule):
-    ask = asks.of(ASK | {"tool_name": tool, "tool_input": arguments}).ask
-    assert (list(ask.always), ask.replies) == (rule, None if rule else ["once", "reject"])

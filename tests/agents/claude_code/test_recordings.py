@@ -10,13 +10,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
+import pytest
+
 from interrupt_bridge.errors import AnswerError
-from tests.claude_code.hooks import Hooks, end, printed
+from tests.agents.claude_code.hooks import Hooks, end, printed
 from tests.support.promise import check_promise
 from tests.support.rig import brief
 from tests.support.waiting import until
 
-FOLDER = Path(__file__).parents[1] / "captures/claude-code"
+FOLDER = Path(__file__).with_name("recordings")
 WAITING = ("PermissionRequest", "Elicitation")
 # How each prompt and task ends, and what each answer from the bridge is told.
 EXPECTED = {
@@ -38,14 +40,14 @@ EXPECTED = {
     "question-hook-denies": (["rejected", "completed"], ["taken"]),
     "question-terminal-answers": (["replied", "completed"], []),
     "status-file": (["once", "completed"], []),
-    "subagent-hook-allows": (["completed", "once", "completed", "completed"], ["taken"]),
-    "subagent-stopped": (["completed", "canceled", "completed", "completed"], []),
+    "subagent-hook-allows": (["once", "completed"], ["taken"]),
+    "subagent-stopped": (["canceled", "completed"], []),
     "terminal-allows": (["once", "completed"], []),
     "terminal-allows-command-fails": (["once", "completed"], []),
     "terminal-esc": (["canceled", "canceled"], []),
     "terminal-no": (["canceled", "canceled"], []),
     "terminal-no-with-message": (["reject", "completed"], ["AlreadyAnswered"]),
-    "two-subagents-timeout": (["canceled", "canceled", *["completed"] * 3], []),
+    "two-subagents-timeout": (["canceled", "canceled", "completed"], []),
 }
 
 
@@ -76,13 +78,17 @@ class Replay:
 
     def run_hook(self, call, event):
         kind, shown = event["hook_event_name"], len(self.asked())
-        if kind == "PermissionRequest":
+        if kind == "PermissionRequest" and "agent_id" not in event:
             self.status("waiting")
+        elif not self.waiting:
+            self.status("busy")
         if hook := self.hooks.start(event, CLAUDE_PID=str(self.agent.pid)):
             if kind in WAITING:
                 self.waiting[call] = hook, until(lambda: self.asked()[shown:])[0]
             else:
                 assert printed(hook) is None
+        if kind == "Stop" and not event.get("background_tasks"):
+            self.status("idle")
 
     def answer(self, call, recorded):
         hook, request = self.waiting.pop(call)
@@ -136,8 +142,10 @@ class Replay:
             self.agent.kill()
 
 
+@pytest.mark.usefixtures("waits_for_resolution")
 def test_each_recording_ends_as_it_did_in_the_terminal(rig, tmp_path):
     assert {path.stem for path in FOLDER.iterdir()} == set(EXPECTED)
+    rig.env["BRIDGE_TEST_DETAIL_SECONDS"] = 3
     rig.worker()
     (hooks := Hooks(rig, tmp_path)).connector("--hidden-wait", "1m")
 

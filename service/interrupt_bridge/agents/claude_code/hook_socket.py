@@ -2,7 +2,8 @@
 
 A hook sends its event's length and the values of `hook.VARIABLES`, each ended by a NUL, and then
 the event. While it waits, it gets line feeds as a sign of life. A decision is JSON and a NUL, and
-the hook sends one byte when it has printed that. Closing the connection lets the hook go.
+the hook sends one byte when it has printed that. A NUL alone lets the hook go. If the connection
+just ends, the hook sends its event again, perhaps to the connector of a later release.
 """
 
 import asyncio
@@ -11,23 +12,31 @@ import json
 import logging
 import os
 import socket
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, closing, contextmanager, suppress
 from pathlib import Path
+from weakref import WeakValueDictionary
 
+from interrupt_bridge.agents.claude_code.hook import (
+    MAX_EVENT_BYTES,
+    SOCKET,
+    VARIABLES,
+    hides_dialog,
+)
+from interrupt_bridge.agents.claude_code.install import write_scripts
+from interrupt_bridge.agents.claude_code.session_files import process_id
+from interrupt_bridge.agents.kit.json_fields import Json, text
 from interrupt_bridge.errors import SettingError
-from interrupt_bridge.runtimes.claude_code.hook import SOCKET, VARIABLES
-from interrupt_bridge.runtimes.json_fields import Json
 
 log = logging.getLogger(__name__)
 
-MAX_BYTES = 64 * 1024 * 1024
 READ_SECONDS = 2.0
 BEAT_SECONDS = 0.25
 
 
 def folder_in(state_dir: Path) -> Path:
-    return state_dir.expanduser().absolute() / "claude-code"
+    return state_dir.expanduser().resolve() / "claude-code"
 
 
 class Hook:
@@ -36,9 +45,15 @@ class Hook:
     def __init__(self, event: Json, values: list[str], writer: asyncio.StreamWriter) -> None:
         self.event = event
         pid, config, foreground = values
-        self.pid = int(pid) if pid.isdecimal() and 0 < int(pid) < 2**31 else None
+        self.pid = process_id(pid)
         self.config = Path(config or "~/.claude").expanduser()
-        self.foreground_only = foreground.lower() in ("1", "true", "yes", "on")
+        self.hides_dialog = hides_dialog(event, foreground)
+        self.waits = "bridge_hook" in event
+        """It has no dialog, and waits for a decision because of Away or a Stop."""
+        self.is_repeat = event.get("bridge_hook") == "again"
+        """An earlier connector has had this event."""
+        cap = text(event, "bridge_cap")[:9]
+        self.block_cap = int(cap) if cap.isdecimal() else None
         self.printed: asyncio.Future[bool] = asyncio.Future()
         """Done when the hook has ended: whether it printed a decision first."""
         self.lost_before = 0
@@ -47,13 +62,19 @@ class Hook:
         self._decided = False
 
     def decide(self, output: Json) -> None:
+        if not self._decided and not self._writer.is_closing():
+            self._writer.write(json.dumps(output).encode() + b"\0")
         self._decided = True
-        self._writer.write(json.dumps(output).encode() + b"\0")
+
+    def decide_event(self, specific: Json, **common: str) -> None:
+        """`specific` has the fields that belong to this kind of event."""
+        name = {"hookEventName": self.event["hook_event_name"]}
+        self.decide({"hookSpecificOutput": name | specific, **common})
 
     def release(self) -> None:
         """Let it end with no decision, unless it has one."""
         if not self._decided:
-            self._writer.close()
+            _let_go(self._writer)
 
     def beat(self) -> None:
         if not self._decided and not self._writer.is_closing():
@@ -65,10 +86,10 @@ def listening(folder: Path) -> Iterator[socket.socket]:
     with ExitStack() as stack:
         try:
             folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-            folder.mkdir(exist_ok=True)
-            folder.chmod(0o700)
+            folder.mkdir(0o700, exist_ok=True)
             lock = stack.enter_context((folder / "lock").open("w"))
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            write_scripts(folder)
             (folder / SOCKET).unlink(missing_ok=True)
             listener = stack.enter_context(socket.socket(socket.AF_UNIX))
             with chdir(folder):  # A socket's path may only be about 100 bytes long.
@@ -84,19 +105,26 @@ def listening(folder: Path) -> Iterator[socket.socket]:
 
 
 async def serve(listener: socket.socket, heard: Callable[[Hook], None]) -> None:
-    """Call `heard` for each hook, in the order in which they connected."""
-    in_order, lost = asyncio.Lock(), 0
+    """Call `heard` for each hook. One terminal's are in order, and wait for no other's."""
+    in_order: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+    lost: Counter[str | None] = Counter()  # By process. None is for a hook that never named one.
 
     async def handle(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        nonlocal lost
+        pid = None
         with closing(writer):
             try:
-                async with in_order, asyncio.timeout(READ_SECONDS):
-                    (hook := await _read(reader, writer)).lost_before = lost
+                async with asyncio.timeout(READ_SECONDS):
+                    size, *values = await _header(reader)
+                pid = values[0]
+                async with in_order.setdefault(pid, asyncio.Lock()), asyncio.timeout(READ_SECONDS):
+                    hook = Hook(await _event(reader, int(size)), values, writer)
+                    hook.lost_before = lost[pid] + lost[None]
                     heard(hook)
             except Exception as error:
-                lost += 1
+                lost[pid] += 1
                 log.warning("a hook is ignored", exc_info=error)
+                if not isinstance(error, TimeoutError):  # As after a pause: it may try again.
+                    _let_go(writer)
                 return
             printed = False
             try:
@@ -108,12 +136,20 @@ async def serve(listener: socket.socket, heard: Callable[[Hook], None]) -> None:
         await asyncio.Future()
 
 
-async def _read(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> Hook:
-    size, *values = [(await reader.readuntil(b"\0"))[:-1] for _ in range(len(VARIABLES) + 1)]
-    if int(size) > MAX_BYTES:
-        raise ValueError
-    event = json.loads(await reader.readexactly(int(size)))
-    return Hook(dict(event), list(map(os.fsdecode, values)), writer)
+def _let_go(writer: asyncio.StreamWriter) -> None:
+    if not writer.is_closing():
+        writer.write(b"\0")
+        writer.close()
+
+
+async def _header(reader: asyncio.StreamReader) -> list[str]:
+    return [os.fsdecode((await reader.readuntil(b"\0"))[:-1]) for _ in range(len(VARIABLES) + 1)]
+
+
+async def _event(reader: asyncio.StreamReader, size: int) -> Json:
+    if not 0 < size <= MAX_EVENT_BYTES:
+        raise ValueError("the event is empty or too large")
+    return dict(json.loads(await reader.readexactly(size)))
 
 
 async def _until_it_ends(hook: Hook, reader: asyncio.StreamReader) -> bool:

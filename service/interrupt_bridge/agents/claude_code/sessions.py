@@ -1,199 +1,299 @@
 """One Claude Code session: its hooks' events become a turn and its prompts."""
 
-import asyncio
-import json
-from time import time
-from typing import NamedTuple
+from dataclasses import replace
+from pathlib import Path
+from time import monotonic, time
 
-from interrupt_bridge.errors import SettingError
-from interrupt_bridge.event_builders import LOST
+from interrupt_bridge.agents.claude_code import sandbox, session_files
+from interrupt_bridge.agents.claude_code.away import Away
+from interrupt_bridge.agents.claude_code.calls import MAX_CALLS, Calls, is_same_call
+from interrupt_bridge.agents.claude_code.dialogs import HookDialog
+from interrupt_bridge.agents.claude_code.halt import Halt
+from interrupt_bridge.agents.claude_code.hook import is_own_message
+from interrupt_bridge.agents.claude_code.hook_socket import Hook
+from interrupt_bridge.agents.claude_code.relay import Relay
+from interrupt_bridge.agents.claude_code.session_files import Status
+from interrupt_bridge.agents.kit import unshown
+from interrupt_bridge.agents.kit.conversation import Conversation
+from interrupt_bridge.agents.kit.held import EXPIRED, UNKNOWN, Decision, title_of
+from interrupt_bridge.agents.kit.json_fields import Json, objects, text
+from interrupt_bridge.agents.kit.waits import TerminalWait
+from interrupt_bridge.events.builders import LOST, Ask
 from interrupt_bridge.lifecycle.states import Reason
-from interrupt_bridge.runtimes.claude_code import asks, signs
-from interrupt_bridge.runtimes.claude_code.dialogs import Dialog
-from interrupt_bridge.runtimes.claude_code.hook_socket import Hook
-from interrupt_bridge.runtimes.held import EXPIRED, UNKNOWN, HeldTurn, Subagent, new_id, title_of
-from interrupt_bridge.runtimes.json_fields import Json, objects, text
-from interrupt_bridge.runtimes.offer import Unfit
-from interrupt_bridge.runtimes.terminals import TerminalPrompts
-from interrupt_bridge.runtimes.turn_output import TurnOutput
-from interrupt_bridge.timing import LEASE_SECONDS
+from interrupt_contracts.commands import Prompt, Steer
 from interrupt_contracts.events import TerminalState
 
-MAX_CALLS = 1000
-OUT_OF_STEP_SECONDS = 2 * LEASE_SECONDS
-"""Without Redis or a worker for this long, a hidden dialog goes back to the terminal."""
+MAX_FAILURE = 4000
+UNREAD_SECONDS = 0.1
 STOP_SECONDS = 1.0
 """A turn that has been idle this long with no `Stop` was interrupted: no hook runs for that."""
-
-
-class _Call(NamedTuple):
-    subagent: str
-    tool: str
-    arguments_hash: int
+LATE_SECONDS = 5.0
+"""The same, for a turn that was over before its first hook was read."""
 
 
 class Session:
-    def __init__(self, held: TerminalPrompts, session_id: str, hook: Hook) -> None:
-        self.id = session_id
-        self.dialogs: list[Dialog] = []
-        self._held = held
-        self._last = hook
-        self._turn: HeldTurn | None = None
+    def __init__(
+        self, conversation: Conversation, session_id: str, config: Path, pid: int | None, away: Away
+    ) -> None:
+        self.conversation = conversation
+        self.dialogs: list[HookDialog] = []
+        self.relay = Relay(conversation, away)
+        self.halt = Halt(away, pid)
+        self._away = away
+        self._said: set[str] = set()
+        self._id, self._config, self._pid = session_id, config, pid
         self._working_since: float | None = None
-        self._calls: dict[str, _Call] = {}
-        """By id, each call that has not ended."""
+        self._last_words: str | None = None
+        """From a `Stop` that may not be the end: another hook can send Claude back to work."""
+        self._left_subagents = False
+        """That `Stop` left subagents at work."""
+        self._awaits_stop = ""
+        """The `prompt_id` of the turn that a message began, until its `Stop`."""
+        self._rest_seen: float | None = None
+        self._calls = Calls()
+        self._sandbox = sandbox.SandboxQuestion()
+        self._wait = TerminalWait(conversation)
 
     @property
     def idle(self) -> bool:
         """Nothing about it needs to be remembered."""
-        return not (self.dialogs or self._calls or self._held.if_open(self._turn))
+        waits = self.dialogs or self._wait.ask or self._sandbox.hosts
+        works = self._calls or self._working_since or self.conversation.turn
+        return self.relay.idle and not (waits or works)
+
+    @property
+    def is_stopping(self) -> bool:
+        """Its task was canceled, and Claude Code has yet to end the turn."""
+        return bool(self._working_since and self.halt)
 
     def heard(self, hook: Hook, hidden_wait: float) -> None:
-        event, self._last = hook.event, hook
-        call_id = text(event, "tool_use_id")
+        event = hook.event
+        self.conversation.directory = text(event, "cwd") or self.conversation.directory
+        if not text(event, "agent_id"):
+            self.relay.heard(hook)
+            can_carry = event["hook_event_name"] in ("PostToolBatch", "Stop")
+            if can_carry and self.halt and self.relay.pass_on(hook, after_stop=True):
+                self.halt.lift()
+                return
         match event["hook_event_name"]:
+            case "PreToolUse" | "PermissionRequest" | "Elicitation" | "PostToolBatch" if self.halt:
+                self.halt.refuse(hook)
             case "UserPromptSubmit":
-                self._work(text(event, "prompt"))
+                self._end_if_interrupted(event)
+                self._message_sent(text(event, "prompt"))
             case "PreToolUse":
-                self._calls[call_id] = _fingerprint(event)
-                if len(self._calls) > MAX_CALLS:
-                    del self._calls[next(iter(self._calls))]
+                self._calls.began(hook)
+                if not text(event, "agent_id"):
+                    self._last_words = None
             case "PermissionRequest" | "Elicitation":
                 self._ask(hook, hidden_wait)
             case "PostToolUse" | "PostToolUseFailure":
-                for dialog in self._ended(call_id):
-                    dialog.settle(
-                        dialog.asking.ran(event, dialog.ours) if dialog.asking else UNKNOWN
-                    )
+                for dialog in self._call_ended(event, [event]):
+                    dialog.call_ran(event)
+                for dialog in self.dialogs:
+                    dialog.note_if_alike(event)
             case "PostToolBatch":
-                for call in objects(event, "tool_calls"):
-                    for dialog in self._ended(text(call, "tool_use_id")):
-                        dialog.ended_unreported(hook, text(call, "tool_response"))
+                self._batch_ended(hook)
             case "Stop":
-                self._stop("completed", said=text(event, "last_assistant_message"))
+                self._awaits_stop = ""
+                if self._stopped(hook):
+                    return
             case "StopFailure":
-                self._stop("failed", text(event, "last_assistant_message") or text(event, "error"))
+                why = text(event, "last_assistant_message") or text(event, "error")
+                self._last_words = None
+                self._finish("failed", why[:MAX_FAILURE])
             case "SessionEnd":
                 self._close("canceled")
-        self._tidy()
+        if hook.waits:
+            hook.release()
+
+    def take(self, message: Prompt | Steer) -> None:
+        """After a Stop, tools stay refused until a hook has carried the message."""
+        if self.relay.holds or self.is_stopping:
+            self.conversation.begin(message.task_id)
+            self._working_since, self._last_words = time(), None
+        if isinstance(message, Prompt):
+            self.conversation.report(message, "sent")
+        if self.relay.holds:
+            self.halt.lift()
+        self.relay.accept(message)
+
+    def stop(self) -> None:
+        self.halt.begin()
+        self.relay.drop_queued("The turn was stopped first")
+        for dialog in self.dialogs:
+            self.halt.refuse(dialog.hook)
+        self._say_last_words()
+        self._end_task("canceled")
 
     def look(self) -> None:
         """Catch up with what no hook tells."""
-        if not signs.is_alive(self._last.pid):
+        if not session_files.is_alive(self._pid):
             self._close("failed", LOST, Reason.RUNTIME_LOST)
             return
-        status = signs.status(self._last.config, self._last.pid)
+        status = session_files.status(self._config, self._pid)
+        self.relay.look()
         for dialog in self.dialogs:
             dialog.look(status)
-        self._tidy()
-        began = self._working_since
-        if (
-            began
-            and status
-            and status.word == "idle"
-            and began < status.since < time() - STOP_SECONDS
-        ):
-            self._stop("canceled")
+        self.dialogs = [dialog for dialog in self.dialogs if not dialog.evidence.done()]
+        self._wait.update(self._wait_without_hook(status))
+        # The status stays busy for another `Stop` hook, and for a subagent in the background.
+        rests = self._has_rested(status)
+        if self._last_words is not None and (status is None or rests):
+            self._finish("completed")
+        elif status and rests and (began := self._working_since):
+            ended = status.since if status.since > began else began + LATE_SECONDS
+            if time() > ended + STOP_SECONDS:
+                self._finish("canceled")
 
-    def seen_waiting(self, dialog: Dialog) -> bool:
-        """The status is the session's, so it speaks for a dialog only if there is no other."""
-        status = signs.status(self._last.config, self._last.pid)
-        alone = [each for each in self.dialogs if each.on_screen] == [dialog]
-        return dialog.hidden or (alone and status is not None and status.word == "waiting")
+    def _has_rested(self, status: Status | None) -> bool:
+        """Hooks that ran before the status changed may be unread when the change is first seen."""
+        seen = (self._rest_seen or monotonic()) if status and status.rests else None
+        self._rest_seen = seen
+        return seen is not None and monotonic() - seen > UNREAD_SECONDS
 
-    def _turn_for(self, message: str = "") -> HeldTurn:
-        if not (turn := self._held.if_open(self._turn)):
-            # A subagent's end begins a turn too, with a message that no person wrote.
-            title = None if message.startswith("<") else title_of(message)
-            directory = text(self._last.event, "cwd") or None
-            turn = self._turn = HeldTurn(self.id, new_id("task"), title, directory)
-            self._held.open_turn(turn)
-        return turn
+    def _wait_without_hook(self, status: Status | None) -> Ask | None:
+        sandbox_ask = self._sandbox.ask(status)
+        if not status or status.word != "waiting" or status.session_id not in ("", self._id):
+            return sandbox_ask and replace(sandbox_ask, reason_given="")
+        if any(dialog.explains_wait for dialog in self.dialogs):
+            return None
+        about = f": {status.waiting_for}" if status.waiting_for else ""
+        ask = unshown.in_words(f"Claude Code waits in its terminal{about}")
+        return replace(ask, reason_given="")
 
-    def _work(self, message: str = "") -> None:
-        self._held.keep_open(self._turn_for(message))
+    def _on_screen(self) -> list[HookDialog]:
+        return [dialog for dialog in self.dialogs if dialog.on_screen]
+
+    def _end_if_interrupted(self, submit: Json) -> None:
+        """A message can follow Esc before the status shows a rest. It then has a new id."""
+        turn, message = text(submit, "prompt_id"), text(submit, "prompt")
+        is_next = turn and self._awaits_stop not in ("", turn) and _is_typed(message)
+        # An open dialog keeps its task, and has its own evidence of how it ended.
+        if is_next and not (self.dialogs or self.halt):
+            self._finish("canceled")
+        # A slash command may go on in the background, with no `Stop`.
+        self._awaits_stop = "" if message.startswith("/") else turn
+
+    def _message_sent(self, message: str) -> None:
+        self._sandbox.message_sent(message)
+        self._wait.update(None)
+        if not _is_typed(message):
+            message = ""
+        if message:
+            self.halt.lift()
+        elif self.halt:
+            return
+        if message and self._last_words is not None:
+            self._finish("completed")
+        self._say_last_words()
+        self._work(title_of(message))
+        if message:
+            self.conversation.typed(message)
+
+    def _work(self, title: str | None = None) -> None:
+        # Only the first message: a title is published, and later messages must not be.
+        self.conversation.title = self.conversation.title or title
+        self.conversation.begin()
         self._working_since = self._working_since or time()
 
     def _ask(self, hook: Hook, hidden_wait: float) -> None:
-        event, held = hook.event, self._held
-        form, agent = event["hook_event_name"] == "Elicitation", text(event, "agent_id")
-        hides = form or (bool(agent) and not hook.foreground_only)
-        self.dialogs.append(dialog := Dialog(hook, self._call_of(event), hides=hides))
-        if hides and not hidden_wait:
-            hook.release()
-            return
-        if not agent and not form:
+        dialog = HookDialog(self.conversation, hook, self._on_screen)
+        calls = self._calls
+        dialog.call_id = calls.of_form(hook.event) if dialog.is_form else calls.pair(hook)
+        for earlier in self._dialogs_of(dialog.call_id):
+            if earlier.ours is not None and not earlier.is_form:
+                earlier.settle(Decision("once"))  # A tool that shows a form is running.
+        self.dialogs.append(dialog)
+        # The turn may have begun before this connector did.
+        status = session_files.status(self._config, self._pid)
+        if not (dialog.subagent or dialog.is_form) or (status and not status.rests):
             self._work()
-        turn = self._turn_for()
-        subagent = Subagent(f"{self.id}:{agent}", text(event, "agent_type")) if agent else None
-        try:
-            dialog.asking = asks.of(event)
-            # The session's directory changes with each `cd`.
-            turn.directory = text(event, "cwd") or turn.directory
-            seconds = hidden_wait if hides else None
-            dialog.prompt = held.ask(turn, dialog.asking.ask, seconds, subagent)
-            dialog.prompt.on_decided = lambda _: hook.release()
-        except (Unfit, SettingError) as error:
-            held.not_shown(str(error))
-            hook.release()
-        if self._working_since is None:
-            held.end_turn_when_answered(turn, "completed")
+        dialog.open(hidden_wait, self._away, self._said)
 
-    def _call_of(self, event: Json) -> str | None:
-        """A request has no id. Its call is known only if just one is like it."""
-        if server := text(event, "mcp_server_name"):
-            prefix = f"mcp__{server}__"
-            found = [name for name, call in self._calls.items() if call.tool.startswith(prefix)]
+    def _batch_ended(self, batch: Hook) -> None:
+        asker = {"agent_id": batch.event.get("agent_id")}
+        calls = [call | asker for call in objects(batch.event, "tool_calls")[:MAX_CALLS]]
+        for call in calls:
+            result = text(call, "tool_response")
+            self._sandbox.call_ended(result)
+            for dialog in self._call_ended(call, calls):
+                dialog.ended_unreported(batch, result)
+        if not asker["agent_id"]:
+            self.relay.pass_on(batch)
+
+    def _call_ended(self, call: Json, batch: list[Json]) -> list[HookDialog]:
+        """Its dialogs. It adopts the one that asked for it, if that has no call yet."""
+        call_id = text(call, "tool_use_id")
+        alike = [d for d in self.dialogs if not d.call_id and is_same_call(d.request, call)]
+        is_free = len(alike) == 1 and not self._calls.is_paired(call_id)
+        if is_free and sum(is_same_call(call, other) for other in batch) == 1:
+            alike[0].call_id = call_id
+        self._calls.ended(call_id)
+        return self._dialogs_of(call_id)
+
+    def _dialogs_of(self, call_id: str | None) -> list[HookDialog]:
+        return [dialog for dialog in self.dialogs if call_id and dialog.call_id == call_id]
+
+    def _stopped(self, hook: Hook) -> bool:
+        """Whether the hook is kept waiting for a reply."""
+        if hook.is_repeat or self.halt:  # Its task has ended.
+            return self.relay.hold(hook)
+        self._work()  # The turn may have begun before this connector did, or with `!`.
+        self._end_own_calls(UNKNOWN)
+        self._last_words = text(hook.event, "last_assistant_message")
+        background = objects(hook.event, "background_tasks")
+        self._left_subagents = any(each.get("type") != "shell" for each in background)
+        if self.relay.pass_on(hook):
+            self._say_last_words()
+        elif not self.relay.hold(hook):
+            # If the status rests already, this was read late, and a later `Stop` may be queued.
+            if not session_files.status(self._config, self._pid):
+                self.look()
+        elif self._left_subagents:
+            self._say_last_words()
+            self._last_words = ""  # The task stays open for the subagents.
         else:
-            wanted, asked = _fingerprint(event), {each.call_id for each in self.dialogs}
-            found = [n for n, call in self._calls.items() if call == wanted and n not in asked]
-        return found[0] if len(found) == 1 else None
+            self._finish("completed")
+        return self.relay.holds
 
-    def _ended(self, call_id: str) -> list[Dialog]:
-        self._calls.pop(call_id, None)
-        return [dialog for dialog in self.dialogs if dialog.call_id == call_id]
+    def _finish(self, state: TerminalState, message: str | None = None) -> None:
+        self._end_own_calls(UNKNOWN if state == "completed" else EXPIRED)
+        self._say_last_words()
+        self.relay.drop_queued("The turn ended first")
+        self._working_since, self._said, self._awaits_stop = None, set(), ""
+        self.conversation.finish(state, message)
 
-    def _tidy(self) -> None:
-        """End the bridge's copy of each dialog that is over."""
-        for dialog in list(self.dialogs):
-            shown, prompt = dialog.evidence.done(), dialog.prompt
-            if prompt and shown:
-                self._held.decided_elsewhere(prompt, dialog.evidence.result())
-            elif prompt and (dialog.hook_lost or self._shows_nowhere(dialog)):
-                self._held.withdraw(prompt)
-            elif prompt and dialog.gone:
-                self._held.decided_elsewhere(prompt, UNKNOWN)
-            # An answer of ours may still be waiting for its evidence.
-            if shown or (dialog.gone and not dialog.answered):
-                self.dialogs.remove(dialog)
-
-    def _shows_nowhere(self, dialog: Dialog) -> bool:
-        since = max(dialog.began, self._held.in_step_at)
-        return dialog.hidden and asyncio.get_running_loop().time() - since > OUT_OF_STEP_SECONDS
-
-    def _stop(self, state: TerminalState, message: str | None = None, said: str = "") -> None:
+    def _end_own_calls(self, decision: Decision) -> None:
         for dialog in self.dialogs:
-            if not dialog.agent_id and not dialog.hidden:
-                dialog.settle(UNKNOWN if state == "completed" else EXPIRED)
-        self._tidy()
-        self._calls = {call_id: call for call_id, call in self._calls.items() if call.subagent}
-        self._working_since = None
-        if turn := self._held.if_open(self._turn):
-            if said:
-                output = TurnOutput(self.id, lambda event: self._held.emit(turn.own(event)))
-                output.text("text", said)
-                output.finish_text()
-            self._held.end_turn_when_answered(turn, state, message)
+            if not dialog.subagent and not dialog.hidden:
+                dialog.settle(decision)
+        self._calls.keep_only_subagents()
+        self._sandbox.turn_ended()
+
+    def _say_last_words(self) -> None:
+        words, self._last_words = self._last_words, None
+        if words:
+            self.conversation.say(words)
 
     def _close(self, state: TerminalState, *why: str) -> None:
-        if turn := self._held.if_open(self._turn):
-            self._held.keep_open(turn)
-            self._held.end_turn(turn, state, *why)
+        if self._last_words is not None and not self._left_subagents:
+            self._finish("completed")
+        self._say_last_words()
+        self.relay.close()
+        self.halt.lift()
+        self._end_task(state, *why)
+        self._working_since = None
+
+    def _end_task(self, state: TerminalState, *why: str) -> None:
+        self.conversation.end(state, *why)
+        self._awaits_stop = ""
+        self._wait.update(None)
         for dialog in self.dialogs:
             dialog.settle(EXPIRED)
-        self.dialogs, self._calls, self._working_since = [], {}, None
+        self.dialogs, self._calls = [], Calls()
+        self._sandbox = sandbox.SandboxQuestion()
 
 
-def _fingerprint(event: Json) -> _Call:
-    arguments = json.dumps(event.get("tool_input"), sort_keys=True)
-    return _Call(text(event, "agent_id"), text(event, "tool_name"), hash(arguments))
+def _is_typed(message: str) -> bool:
+    return not (is_own_message(message) or sandbox.is_notice(message))
