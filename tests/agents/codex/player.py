@@ -8,16 +8,17 @@ import json
 import os
 import tempfile
 import threading
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import unix_serve
 
-from interrupt_bridge.runtimes.codex.app_server import SOCKET
+from interrupt_bridge.agents.codex.app_server import SOCKET
 from tests.support.waiting import until
 
-CAPTURES = Path(__file__).parents[1] / "captures/codex"
+CAPTURES = Path(__file__).with_name("recordings")
 
 
 def is_request(message):
@@ -27,10 +28,15 @@ def is_request(message):
 class Player:
     def __init__(self, home):
         self.replies, self.calls, self.threads = [], [], {}
+        self.account = {}
         self.repeats = True
         """Whether joining a thread repeats its requests."""
         self.refuses = set()
         """The calls that fail."""
+        self.ignores = set()
+        """The calls that get no reply."""
+        self.overloads = Counter()
+        """For each method, how many more calls are told to come back later."""
         self._pending, self._joined, self._connection = {}, set(), None
         self._lock = threading.RLock()
         self._folder = tempfile.TemporaryDirectory()
@@ -81,7 +87,7 @@ class Player:
             elif message["method"] == "thread/status/changed":
                 thread["status"] = params["status"]
             self._connection.send(json.dumps(message))
-        if thread.get("status", {}).get("type") == "active" and not self.refuses:
+        if thread.get("status", {}).get("type") == "active" and not (self.refuses or self.ignores):
             until(lambda: thread["id"] in self._joined)
 
     def restart(self):
@@ -92,7 +98,9 @@ class Player:
         connection.close()
 
     def steers(self):
-        return [call["params"] for call in self.calls if call["method"] == "turn/steer"]
+        """Without the id by which the connector knows its own messages."""
+        steers = (call["params"] for call in self.calls if call["method"] == "turn/steer")
+        return [{k: v for k, v in each.items() if k != "clientUserMessageId"} for each in steers]
 
     def close(self):
         self._server.shutdown()
@@ -113,10 +121,18 @@ class Player:
 
     def _react(self, call):
         thread = call["params"].get("threadId")
+        if self.overloads[call["method"]]:
+            self.overloads[call["method"]] -= 1
+            call["method"] += " (dropped)"
+            yield {"id": call["id"], "error": {"code": -32001, "message": "retry later"}}
+            return
+        if call["method"] in self.ignores:
+            return
         if call["method"] in self.refuses:
             yield {"id": call["id"], "error": {"code": -32600, "message": "no rollout found"}}
             return
-        yield {"id": call["id"], "result": {"thread": self.threads.get(thread), "data": []}}
+        result = {"thread": self.threads.get(thread), "data": []} | self.account
+        yield {"id": call["id"], "result": result}
         if call["method"] == "thread/resume":
             self._joined.add(thread)
             for request in self._pending.values() if self.repeats else ():

@@ -11,16 +11,23 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from tests.agents import mcp_server
-from tests.agents.model import Model
-from tests.agents.real import Codex, confined, installed
-from tests.agents.terminal import Terminal
+from tests.support.agents import mcp_server
+from tests.support.agents.model import Model, call
+from tests.support.agents.real import Codex, confined, installed
+from tests.support.agents.terminal import Terminal
 from tests.support.waiting import until
 
 BINARY = "codex/node_modules/@openai/codex-*/vendor/*/bin/codex"
+READY = "f2 to view"
+"""The footer gets a warning about the test model once the thread is set up."""
 FEATURES = "daemon_auto_start = false, daemon_updates = false, request_permissions_tool = true"
 # Even if pytest is killed.
 WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"] if shutil.which("setpriv") else []
+
+
+def patch(*lines):
+    body = "\n".join(["*** Begin Patch", *lines, "*** End Patch"])
+    return [call("exec_command", cmd=f"apply_patch <<'END'\n{body}\nEND")]
 
 
 class CodexTerminal:
@@ -30,6 +37,7 @@ class CodexTerminal:
         self.socket = self.config / "app-server-control/app-server-control.sock"
         self.model = Model()
         self.server = self.terminal = None
+        self._ready = READY if model_name == "test" else " default · "  # No warning about others.
         self._variables = Codex.configure(home, self.model) | {"TERM": "xterm-256color"}
         settings = (file := self.config / "config.toml").read_text()
         settings = settings.replace("features = {", f"features = {{ {FEATURES},")
@@ -50,13 +58,13 @@ class CodexTerminal:
             file.write(f"[mcp_servers.shop]\ncommand = {json.dumps(sys.executable)}\n")
             file.write(f"args = {arguments}\nrequired = true\n")
 
-    def start(self):
+    def start(self, *arguments):
         command = self._command("app-server", "--listen", "unix://")
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         self.server = subprocess.Popen(command, cwd=self.directory, start_new_session=True, **quiet)
         until(self.socket.exists, timeout=60)
-        self.terminal = Terminal(self._command(), self.directory)
-        self.terminal.sees(" default · ")
+        self.terminal = Terminal(self._command(*arguments), self.directory)
+        self.terminal.sees(self._ready)
 
     def kill(self):
         if self.terminal:

@@ -2,8 +2,8 @@
 
 import pytest
 
-from interrupt_bridge.runtimes.codex import asks
-from interrupt_bridge.runtimes.held import Decision
+from interrupt_bridge.agents.codex import asks
+from interrupt_bridge.agents.kit.held import Decision
 
 COMMAND = "item/commandExecution/requestApproval"
 RULE = {"acceptWithExecpolicyAmendment": {"execpolicy_amendment": ["git"]}}
@@ -22,26 +22,27 @@ HOST = {"networkApprovalContext": {"host": "example.com", "protocol": "https"}}
         (HOST | {"availableDecisions": ["accept", "acceptForSession"]}, "this host", False),
     ],
 )
-def test_always_is_offered_only_where_codex_remembers(more, always, judged_by_item):
-    asking = asks.of(COMMAND, PUSH | more, {})
+async def test_always_is_offered_only_where_codex_remembers(more, always, judged_by_item):
+    asking = await asks.of(COMMAND, PUSH | more, {})
     if always:
         assert always in asking.ask.always_means
         assert asking.result(Decision("always")) == {"decision": "acceptForSession"}
     else:
         assert asking.ask.replies == ["once", "reject"]
-    assert (asking.item_id == "call") == judged_by_item
+    assert (asks.deciding_item(COMMAND, PUSH | more, {}) == "call") == judged_by_item
 
 
-def test_whatever_else_a_command_asks_for_is_shown():
+async def test_whatever_else_a_command_asks_for_is_shown():
     more = {"additionalPermissions": {"network": {"enabled": True}}, "environmentId": "prod"}
-    assert asks.of(COMMAND, PUSH | more | {"new": 1}, {}).ask.input == more | {"new": 1}
+    asking = await asks.of(COMMAND, PUSH | more | {"new": 1}, {})
+    assert asking.ask.input == more | {"new": 1}
 
 
-def test_a_grant_for_the_session_does_not_pass_for_our_once():
+async def test_a_grant_for_the_session_does_not_pass_for_our_once():
     wanted = {"permissions": {"network": {"enabled": True}}}
-    asking = asks.of("item/permissions/requestApproval", wanted, {})
-    assert asking.shown_by_output(wanted | {"scope": "session"}, Decision("once")) == Decision()
-    assert asking.shown_by_output(wanted | {"scope": "session"}, None) == Decision("always")
+    asking = await asks.of("item/permissions/requestApproval", wanted, {})
+    assert asking.decision(wanted | {"scope": "session"}, Decision("once")) == Decision()
+    assert asking.decision(wanted | {"scope": "session"}, None) == Decision("always")
 
 
 def test_an_mcp_approval_is_not_judged_by_a_call_that_may_be_another():
@@ -50,7 +51,7 @@ def test_an_mcp_approval_is_not_judged_by_a_call_that_may_be_another():
     call = {"server": "shop", "tool": "drop", "arguments": {"n": 1}}
 
     def item_among(**items):
-        return asks.of("mcpServer/elicitation/request", params, items).item_id
+        return asks.deciding_item("mcpServer/elicitation/request", params, items)
 
     assert item_among(a=call | {"arguments": {"n": 2}}, b=call) == "b"
     assert item_among(a=call, b=call) is None

@@ -5,9 +5,12 @@ import json
 from contextlib import closing
 
 import pytest
+from websockets.frames import Frame, Opcode
 
 from interrupt_bridge import errors
-from tests.codex.player import Player, is_request
+from interrupt_bridge.agents.codex import checks, long_frames
+from interrupt_bridge.agents.codex.app_server import SOCKET
+from tests.agents.codex.player import Player, is_request
 from tests.support.output import text_of
 from tests.support.promise import check_promise
 from tests.support.waiting import eventually, until
@@ -161,8 +164,9 @@ async def test_nothing_is_written_until_the_server_repeats_the_request(rig, code
     assert (story(rig), codex.replies) == (["reject", "canceled"], [])
 
 
-async def test_a_rejections_message_goes_before_it(rig, codex):
+async def test_a_rejections_message_goes_before_it_though_codex_is_busy_at_first(rig, codex):
     codex.load("decline-with-steer").play(is_request)
+    codex.overloads.update({"thread/resume": 1, "turn/steer": 2})
     result = await answer(rig, codex, reply="reject", message="Use another name [text]")
     assert (codex.steers(), codex.replies) == (codex.recorded_steers, codex.recorded_replies)
     codex.play()
@@ -182,8 +186,10 @@ async def test_an_mcp_tool_and_its_form(rig, codex):
     assert story(rig) == ["once", "replied", "completed"]
 
 
-async def test_an_async_question_is_answered_in_the_terminals_words(rig, codex):
+@pytest.mark.parametrize("overloads", [0, 2])
+async def test_an_async_question_is_answered_in_the_terminals_words(rig, codex, overloads):
     codex.load("async-question-bridge-answers").play(is_async_question)
+    codex.overloads["turn/steer"] = overloads
     result = await answer(rig, codex, **SQLITE)
     codex.play()
     await result
@@ -224,7 +230,31 @@ async def test_an_approval_is_unconfirmed_if_the_server_dies_on_it(rig, codex):
     assert story(rig) == ["replied", "failed"]
 
 
-def test_what_cannot_be_shown_whole_or_is_secret_is_left_to_the_terminal(rig, codex, connector):
+async def test_a_message_over_the_limit_costs_only_itself(rig, codex, connector):
+    request = codex.load("command-accept").play(is_request)
+    params = request["params"] | {"itemId": "another", "command": "x" * 9_000_000}
+    codex.send(request | {"id": 100, "params": params})
+    until(lambda: connector.metric("bridge_connector_not_shown_total") == 1)
+    result = await answer(rig, codex, reply="once")
+    codex.play()
+    await result
+    assert sorted(story(rig)) == ["canceled", "completed", "once"]
+    assert asked(rig, 1)["details"]["answer_in"] == "terminal"
+
+
+@pytest.mark.parametrize("piece", [1, 7, 10**8])
+def test_frames_are_cut_alike_however_the_bytes_arrive(monkeypatch, piece):
+    def frames(opcode, *payloads):
+        return b"".join(Frame(opcode, each).serialize(mask=False) for each in payloads)
+
+    monkeypatch.setattr(long_frames, "MAX_MESSAGE_BYTES", 2000)
+    fitting = frames(Opcode.TEXT, b"", b"a", b"b" * 2000)
+    sent, cutter = fitting + frames(Opcode.TEXT, b"c" * 70_000) + fitting, long_frames.FrameCutter()
+    passed = b"".join(cutter.feed(sent[at : at + piece]) for at in range(0, len(sent), piece))
+    assert passed == fitting + frames(Opcode.BINARY, b"\0" + b"c" * 1024) + fitting
+
+
+def test_what_cannot_be_shown_whole_or_is_secret_is_terminal_only(rig, codex, connector):
     params = codex.load("question").play(is_request)["params"]
     secret = [params["questions"][0] | {"isSecret": True}]
     unfit = {
@@ -237,9 +267,12 @@ def test_what_cannot_be_shown_whole_or_is_secret_is_left_to_the_terminal(rig, co
     }
     for number, (method, more) in enumerate(unfit.items(), 100):
         codex.send({"id": number, "method": method, "params": params | more})
+        assert asked(rig, number - 99)["details"]["answer_in"] == "terminal"
+        codex.send({"method": "serverRequest/resolved", "params": params | {"requestId": number}})
     codex.play()
-    assert story(rig) == ["replied", "completed"]
-    assert connector.metric("bridge_connector_not_shown_total") == len(unfit)
+    assert story(rig) == [*["replied"] * (len(unfit) + 1), "completed"]
+    assert asked(rig, 1)["details"]["display_message"].startswith("Which database")
+    until(lambda: connector.metric("bridge_connector_not_shown_total") == len(unfit))
     assert codex.replies == []
 
 
@@ -260,8 +293,39 @@ def test_a_thread_that_cannot_be_followed_is_reported_and_tried_again(
     assert connector.metric("bridge_connector_problems") == 0
 
 
-def test_it_says_that_it_waits_for_codex(rig, connector):
+@pytest.mark.parametrize("ephemeral", [True, False])
+def test_a_wait_in_a_thread_that_cannot_be_joined_is_terminal_only(rig, codex, ephemeral):
+    def status(**fields):
+        codex.send(
+            {"method": "thread/status/changed", "params": {"threadId": "t", "status": fields}}
+        )
+
+    codex.threads["t"] = {"id": "t", "ephemeral": ephemeral}
+    codex.ignores.add("thread/resume")
+    status(type="active")
+    until(lambda: ephemeral or "thread/resume" in str(codex.calls))
+    status(type="active", activeFlags=["waitingOnApproval"])
+    assert asked(rig)["details"]["answer_in"] == "terminal"
+    status(type="idle")
+    assert story(rig) == ["replied", "completed"]
+
+
+@pytest.mark.live
+def test_a_closed_codex_is_no_problem_and_one_that_cannot_be_joined_is(rig, connector, tmp_path):
+    rig.worker()
     connector.wait_ready()
-    assert "home/app-server-control" in until(
-        lambda: "not running" in (said := rig.run("status").stdout) and said
-    )
+    assert "Codex" not in rig.run("status").stdout
+    (socket := tmp_path / "home" / SOCKET).parent.mkdir(parents=True)
+    socket.symlink_to(socket)
+    until(lambda: "cannot join Codex" in rig.run("status").stdout)
+    socket.unlink()
+    until(lambda: "Codex" not in rig.run("status").stdout)
+
+
+async def test_the_check_names_a_wrong_home_and_a_missing_sign_in(tmp_path):
+    assert "--codex-home" in (await checks.check(tmp_path / "home")).remedy
+    with closing(Player(tmp_path / "home")) as player:
+        assert (await checks.check(tmp_path / "home")).ok
+        player.account = {"requiresOpenaiAuth": True}
+        assert (await checks.check(tmp_path / "home")).remedy == "Run `codex login`."
+        await asyncio.sleep(0)  # The connection closes in the loop's next round.

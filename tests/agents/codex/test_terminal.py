@@ -2,16 +2,16 @@
 
 import json
 import os
+import re
 import signal
 import threading
-from contextlib import closing
 
 import pytest
 
 from interrupt_bridge import errors
-from tests.agents.model import call
-from tests.agents.real import Codex
-from tests.conformance.codex import CodexSubject
+from tests.agents.codex.real import patch
+from tests.support.agents.model import Introduced, call
+from tests.support.agents.real import Codex
 from tests.support.output import text_of
 from tests.support.waiting import until
 
@@ -32,21 +32,6 @@ PATCH = """apply_patch <<'END'
 END"""
 PAINT = call("paint", wall="north") | {"namespace": "mcp__shop"}
 NAP = [call("sleep", duration_ms=90_000) | {"namespace": "clock"}]
-
-
-@pytest.fixture
-def idle(request, rig, tmp_path):
-    """Neither Codex nor its connector has been started."""
-    rig.worker()
-    (directory := tmp_path / "agent").mkdir()
-    with closing(CodexSubject(rig, directory, **getattr(request, "param", {}))) as subject:
-        yield subject
-
-
-@pytest.fixture
-def subject(idle):
-    idle.start()
-    return idle
 
 
 def spawn(subject, *steps):
@@ -95,11 +80,67 @@ async def test_a_late_connector_shows_the_diff_and_its_answer_closes_the_dialog(
     idle.connect()
     shown = idle.details()
     assert sorted(file["change"] for file in shown["files"]) == ["add", "delete", "move"]
-    assert {"+fresh", "-before", "+after", "-stale"} <= set(shown["diff"].splitlines())
+    assert {"+fresh", "-before", "+after"} <= set(shown["diff"].splitlines())
+    assert "Deletes a file of 1 line" in shown["display_message"]
     await bridge.answer(idle.asked(), "once", **PATIENT)
     assert idle.outcome() == (["once"], {"marker"})
     assert (idle.directory / "new.txt").read_text() == "after\n"
     until(lambda: "Would you like to" not in idle.terminal.screen())
+
+
+async def test_each_change_says_what_it_would_lose_and_shows_no_secret(subject, rig, bridge):
+    (subject.directory / ".env").write_text("KEY=hunter2\nDEBUG=0\n")
+    (subject.directory / "other").write_text("a\n")
+    subject.say(
+        patch("*** Add File: .env", "+new"),
+        patch("*** Delete File: .env"),
+        patch("*** Update File: other", "*** Move to: .env", "@@", "-a", "+b"),
+        patch("*** Update File: .env", "@@", "-DEBUG=0", "+DEBUG=1"),
+    )
+    for words in ("Note: Replaces a file of 2", "Deletes a file of 2", "exists. Repl", "+DEBUG=1"):
+        await bridge.answer(subject.asked(words), "reject", **PATIENT)
+    assert subject.outcome()[0] == ["reject"] * 4
+    assert subject.details()["files"][0]["change"] == "edit"
+    assert "hunter2" not in json.dumps(rig.log())
+
+
+async def test_a_file_that_appears_while_its_prompt_waits_is_asked_about_again(subject, bridge):
+    subject.say(patch("*** Add File: marker", "+new"))
+    request = subject.asked()
+    (file := subject.directory / "marker").write_text("mine\n")
+    with pytest.raises(errors.RequestExpired, match="changed"):
+        await bridge.answer(request, "once", **PATIENT)
+    assert file.read_text() == "mine\n"
+    await bridge.answer(subject.asked("Replaces a file of 1 line"), "once", **PATIENT)
+    assert (subject.outcome()[0], file.read_text()) == (["changed", "once"], "new\n")
+
+
+@pytest.mark.parametrize("late", [False, True])
+async def test_a_huge_patch_is_left_to_the_terminal_and_the_connection_lasts(idle, bridge, late):
+    subject = idle
+    subject.agent.start() if late else subject.start()
+    subject.say(patch("*** Add File: big", *["+" + "x" * 9999] * 900), [Codex.touch("marker")])
+    subject.terminal.sees("Would you like to")
+    subject.connect()
+    until(lambda: subject.connector.logged("a request of the agent's cannot"), timeout=90)
+    assert subject.details()["answer_in"] == "terminal"
+    subject.choose("y")
+    await bridge.answer(subject.asked("touch marker"), "once", **PATIENT)
+    assert subject.outcome() == (["replied", "once"], {"marker"})
+
+
+async def test_input_to_an_allowed_shell_is_asked_for_each_time(subject, bridge):
+    why = {"sandbox_permissions": "require_escalated", "justification": "A test"}
+
+    def feed(request):
+        session = int(re.findall(r"session ID (\d+)", json.dumps(request))[-1])
+        return [call("write_stdin", session_id=session, chars="touch marker\n", yield_time_ms=500)]
+
+    subject.say([call("exec_command", cmd="bash", tty=True, yield_time_ms=300, **why)], feed)
+    await bridge.answer(subject.asked(), "always", **PATIENT)
+    assert subject.details(1)["replies"] == ["once", "reject"]
+    await bridge.answer(subject.asked("touch marker"), "once", **PATIENT)
+    assert subject.outcome()[0] == ["always", "once"]
 
 
 async def test_always_covers_the_same_command_in_the_same_place_and_no_more(subject, bridge):
@@ -170,12 +211,14 @@ async def test_an_mcp_tool_shows_its_arguments_and_its_form(idle, bridge):
 async def test_async_questions_are_answered_one_by_one(subject, bridge):
     questions = [{"title": "Database?", "options": ["Postgres", "SQLite"]}, {"title": "Name?"}]
     nap = nap_until_told("The user declined to answer.")
-    subject.say([call("request_user_input_async", questions=questions)], nap, nap)
+    asking = [call("request_user_input_async", questions=questions)]
+    subject.say(Introduced("Two things are open.", asking), nap, nap)
     subject.terminal.sees("2 questions")
     await bridge.answer(subject.asked("Database?"), answers=[["SQLite"]], **PATIENT)
     subject.terminal.sees("1 question")
     await bridge.answer(subject.asked("Name?"), "reject", **PATIENT)
     assert subject.outcome()[0] == ["replied", "rejected"]
+    assert subject.details(1)["reason_given"] == "Two things are open."
     told = [text for role, text in subject.script.history if role == "user"]
     assert ("SQLite" in told[-2], "declined" in told[-1]) == (True, True)
 
@@ -201,12 +244,15 @@ async def test_what_is_said_to_a_busy_model_reaches_it_once(subject, bridge, rej
 @pytest.mark.parametrize("late", [False, True])
 async def test_a_subagent_asks_after_its_parents_turn(idle, rig, bridge, late):
     idle.agent.start() if late else idle.start()
-    idle.say([spawn(idle, [Codex.touch("marker")])], "It is on its way.")
+    its_step = Introduced("Its own words.", [Codex.touch("marker")])
+    idle.say([spawn(idle, its_step)], "It is on its way.")
     idle.terminal.sees("Would you like to")
     idle.connect()
     await bridge.answer(idle.asked("touch marker"), "once", **PATIENT)
+    until((idle.directory / "marker").exists)
     assert idle.outcome() == (["once"], {"marker"})
     assert idle.details()["session_title"] == idle.script.prompt
+    assert idle.details()["reason_given"] == "Its own words."
 
 
 async def test_a_cancel_from_the_bridge_stops_the_turn_and_its_subagent(subject, rig, bridge):

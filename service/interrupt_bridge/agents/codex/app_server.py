@@ -7,10 +7,9 @@ So this never reconnects, and whatever holds a request's id holds its connection
 import asyncio
 import json
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing, suppress
 from importlib.metadata import version
-from itertools import count
 from pathlib import Path
 from time import time
 from typing import Any
@@ -18,25 +17,37 @@ from typing import Any
 from websockets.asyncio.client import ClientConnection, unix_connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
-from interrupt_bridge.runtimes.base import NotSent, Rejected, RuntimeFailure
-from interrupt_bridge.runtimes.json_fields import Json, member, text
-from interrupt_bridge.runtimes.json_rpc import Message
+from interrupt_bridge.agents.codex.long_frames import CUT, MAX_MESSAGE_BYTES, CuttingConnection
+from interrupt_bridge.agents.kit import oversized
+from interrupt_bridge.agents.kit.json_fields import Json, member, text
+from interrupt_bridge.agents.kit.json_rpc import Message, PendingCalls
+from interrupt_bridge.agents.runtime import NotSent, Rejected, RuntimeFailure
+from interrupt_bridge.jobs import stop
 
 SOCKET = "app-server-control/app-server-control.sock"
 CALL_SECONDS = 20.0
 HEAD_START_SECONDS = 2.0
 """A server calls the model in its first client's name, and that should be the terminal's."""
+OVERLOADED = -32001
+"""The server has dropped the call unread, and asks for it again later."""
 
 # At the debug level the library logs every frame, and with them a person's work and secrets.
 _frames = logging.getLogger(f"{__name__}.frames")
 _frames.setLevel(logging.WARNING)
 
 
+class NotRunning(NotSent):
+    """Codex is closed, which is no fault."""
+
+
+class TooLarge(RuntimeFailure):
+    """The call has had its effect, and its result is over the limit."""
+
+
 class AppServer:
     def __init__(self, connection: ClientConnection) -> None:
         self._connection = connection
-        self._ids = count(1)
-        self._calls: dict[str, asyncio.Future[Message | None]] = {}
+        self._calls = PendingCalls()
 
     @classmethod
     async def connect(cls, home: Path) -> "AppServer":
@@ -45,11 +56,16 @@ class AppServer:
             path = (home / SOCKET).resolve()
             if 0 <= (age := time() - path.stat().st_mtime) < HEAD_START_SECONDS:
                 await asyncio.sleep(HEAD_START_SECONDS - age)
-            return cls(
-                await unix_connect(str(path), compression=None, max_size=None, logger=_frames)
+            connection = await unix_connect(
+                str(path),
+                compression=None,
+                max_size=MAX_MESSAGE_BYTES,
+                create_connection=CuttingConnection,
+                logger=_frames,
             )
+            return cls(connection)
         except (FileNotFoundError, ConnectionRefusedError):
-            raise NotSent(f"Codex is not running: nothing listens at {home / SOCKET}") from None
+            raise NotRunning(f"Codex is not running: nothing listens at {home / SOCKET}") from None
         except (OSError, RuntimeError, WebSocketException) as error:
             raise NotSent(f"cannot join Codex at {home / SOCKET}: {error}") from None
 
@@ -64,18 +80,13 @@ class AppServer:
         try:
             with suppress(ConnectionClosed):
                 while True:
-                    message = Message.parse(await self._connection.recv(decode=False))
-                    if message and message.method:
-                        heard(message)
-                    elif message:
-                        self._finish(message.id or "", message)
+                    self._calls.route(_parse(await self._connection.recv(decode=False)), heard)
         finally:
-            for call_id in list(self._calls):
-                self._finish(call_id, None)
+            self._calls.abandon()
 
     async def call(self, method: str, **params: Any) -> Json:
-        call_id = next(self._ids)
-        response = self._calls[str(call_id)] = asyncio.Future[Message | None]()
+        """After `NotSent` it is safe to call again, and each caller's own loop does."""
+        call_id, response = self._calls.expect()
         try:
             async with asyncio.timeout(CALL_SECONDS):
                 await self._send(id=call_id, method=method, params=params)
@@ -83,9 +94,13 @@ class AppServer:
         except TimeoutError:
             message = None
         finally:
-            del self._calls[str(call_id)]
+            response.cancel()
         if message is None:
             raise RuntimeFailure(f"Codex did not answer {method}")
+        if message.oversized:
+            raise TooLarge(f"Codex's answer to {method} is larger than 8 MiB")
+        if member(message.body, "error").get("code") == OVERLOADED:
+            raise NotSent(f"Codex is too busy for {method}")
         if "error" in message.body:
             why = text(member(message.body, "error"), "message")
             raise Rejected(f"Codex refused {method}: {why[:300]}")
@@ -105,6 +120,18 @@ class AppServer:
         except ConnectionClosed:
             raise RuntimeFailure("the connection to Codex has ended") from None
 
-    def _finish(self, call_id: str, response: Message | None) -> None:
-        if (call := self._calls.get(call_id)) and not call.done():
-            call.set_result(response)
+
+@asynccontextmanager
+async def for_calls(home: Path) -> AsyncIterator[AppServer]:
+    """A connection of its own, which ignores the server's requests and notifications."""
+    with closing(await AppServer.connect(home)) as server:
+        listening = asyncio.create_task(server.listen(lambda _: None))
+        try:
+            await server.introduce()
+            yield server
+        finally:
+            await stop(listening)
+
+
+def _parse(raw: bytes) -> Message | None:
+    return oversized.outline(raw.removeprefix(CUT)) if raw.startswith(CUT) else Message.parse(raw)

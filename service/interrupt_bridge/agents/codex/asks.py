@@ -1,16 +1,14 @@
 """What each of Codex's requests asks of a person, its replies, and what shows the decision."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 
-from interrupt_bridge.event_builders import Ask, Permission, Questions
-from interrupt_bridge.runtimes import diffs
-from interrupt_bridge.runtimes.forms import FormOffer
-from interrupt_bridge.runtimes.held import UNKNOWN, Decision
-from interrupt_bridge.runtimes.json_fields import Json, member, objects, text
-from interrupt_bridge.runtimes.offer import Unfit
-from interrupt_contracts.events import FileChange, Option, Question
+from interrupt_bridge.agents.codex.changes import effects_of
+from interrupt_bridge.agents.kit.forms import FormOffer
+from interrupt_bridge.agents.kit.held import UNKNOWN, Decision
+from interrupt_bridge.agents.kit.json_fields import Json, member, objects, text
+from interrupt_bridge.agents.kit.offer import Offer, Unfit, questions_in
+from interrupt_bridge.events.builders import Permission
 
 RAN, DECLINED = Decision("once"), Decision("reject")
 BOOKKEEPING = ("threadId", "turnId", "itemId", "approvalId", "startedAtMs")
@@ -20,103 +18,106 @@ COMMAND_CHOICES = (
     "proposedNetworkPolicyAmendments",
 )
 MCP_REFUSALS = ("user rejected MCP tool call", "user cancelled MCP tool call")
+MCP_FIELDS = ("codex_approval_kind", "persist", "tool_name", "tool_params", "tool_params_display")
+COMMAND = "item/commandExecution/requestApproval"
+FILE_CHANGE = "item/fileChange/requestApproval"
+PERMISSIONS = "item/permissions/requestApproval"
+QUESTIONS = "item/tool/requestUserInput"
+FORM = "mcpServer/elicitation/request"
+RECORDED = (PERMISSIONS, QUESTIONS)
+"""The requests whose decision shows in the thread's record on disk, and in no item."""
 
 
-class RequestAsk(ABC):
-    ask: Ask
-    item_id: str | None = None
-    """The item whose end shows the decision."""
-    call_id: str | None = None
-    """Or else the tool call whose output, in the thread's record, shows it."""
+async def of(method: str, params: Json, items: Mapping[str, Json]) -> Offer:
+    """`items` are the thread's that have not ended. Raises `Unfit` for what cannot be asked."""
+    if method == COMMAND:
+        return _Approval(_command(params))
+    if method == FILE_CHANGE:
+        return _Approval(await _file_change(params, items.get(text(params, "itemId"), {})))
+    if method == PERMISSIONS:
+        return _Permissions(params)
+    if method == QUESTIONS:
+        return _Questions(params)
+    if method == FORM and _approval_kind(params) == "mcp_tool_call":
+        return _McpTool(params)
+    if method == FORM and not _approval_kind(params):
+        return FormOffer(params, text(params, "serverName"))
+    raise Unfit(f"this kind of {method[:100]!r} is unknown")
 
-    @abstractmethod
+
+def deciding_item(method: str, params: Json, items: Mapping[str, Json]) -> str | None:
+    """The item whose end shows the decision, if there is one."""
+    if method == FILE_CHANGE or (method == COMMAND and _is_whole(params) and not _host(params)):
+        return text(params, "itemId")
+    if method != FORM or _approval_kind(params) != "mcp_tool_call":
+        return None
+    # The request names no item, so its item is known only if there is no other like it.
+    about = member(params, "_meta")
+    call = params.get("serverName"), about.get("tool_name"), about.get("tool_params") or {}
+    alike = [
+        item_id
+        for item_id, item in items.items()
+        if (item.get("server"), item.get("tool"), item.get("arguments") or {}) == call
+    ]
+    return alike[0] if len(alike) == 1 else None
+
+
+class _Approval(Offer):
+    def __init__(self, ask: Permission) -> None:
+        self.ask = ask
+
     def result(self, decision: Decision) -> Json:
-        """The reply to the request."""
+        # Never `cancel`, which ends the turn, nor an amendment, which allows a prefix for good.
+        words = {"once": "accept", "always": "acceptForSession"}
+        return {"decision": words.get(decision.reply or "", "decline")}
 
-    def shown_by_item(self, item: Json) -> Decision | None:
+    def decision(self, item: Json, ours: Decision | None = None) -> Decision:
         if text(item, "status") == "declined":
             return DECLINED
         # A failure with no exit code may be a bad reply, or an abort before or after the start.
         ran = text(item, "status") == "completed" or item.get("exitCode") not in (None, -1)
         return RAN if ran else UNKNOWN
 
-    def shown_by_output(self, output: Json, ours: Decision | None) -> Decision:
-        return UNKNOWN
+
+def _command(params: Json) -> Permission:
+    kind, command, host = text(params, "kind") or "command", text(params, "command"), _host(params)
+    offered = params.get("availableDecisions")
+    offered = offered if isinstance(offered, list) else ["accept"]
+    if kind not in ("command", "writeStdin") or "accept" not in offered:
+        raise Unfit("it is an unknown kind of command approval")
+    if not (command or host):
+        raise Unfit("it names no command")
+    ask = Permission(
+        "network" if host else "shell" if kind == "command" else "write_stdin",
+        command=command or None,
+        patterns=[host] if host else [],
+        input=_rest(params, "kind", "command", "cwd", "commandActions", *COMMAND_CHOICES),
+        directory=text(params, "cwd") or None,
+    )
+    # Where Codex would write a lasting rule, it also takes the narrower choice, unlisted.
+    remembers = "acceptForSession" in offered or any(
+        isinstance(each, dict) and "acceptWithExecpolicyAmendment" in each for each in offered
+    )
+    what = "connections to this host" if host else "exactly this command in this directory"
+    return _with_always(ask, what if remembers and _is_whole(params) else None)
 
 
-def of(method: str, params: Json, items: Mapping[str, Json]) -> RequestAsk:
-    """`items` are the thread's that have not ended. Raises `Unfit` for what cannot be asked."""
-    match method, text(member(params, "_meta"), "codex_approval_kind"):
-        case "item/commandExecution/requestApproval", _:
-            return _Command(params)
-        case "item/fileChange/requestApproval", _:
-            return _FileChange(params, items.get(text(params, "itemId"), {}))
-        case "item/permissions/requestApproval", _:
-            return _Permissions(params)
-        case "item/tool/requestUserInput", _:
-            return _Questions(params)
-        case "mcpServer/elicitation/request", "mcp_tool_call":
-            return _McpTool(params, items)
-        case "mcpServer/elicitation/request", "":
-            return _Form(params)
-    raise Unfit(f"this kind of {method[:100]!r} is unknown")
+async def _file_change(params: Json, item: Json) -> Permission:
+    effects = await effects_of(objects(item, "changes"))
+    files = [effect.file for effect in effects]
+    ask = Permission(
+        "edit",
+        patterns=[path for file in files for path in (file.path, file.to) if path],
+        diff="".join(effect.diff for effect in effects) or None,
+        files=files,
+        input=_rest(params),
+    )
+    what = "any change to these files, including replacing or deleting them"
+    # With a root, Codex may remember more than these files.
+    return _with_always(ask, None if params.get("grantRoot") else what)
 
 
-class _Approval(RequestAsk):
-    def result(self, decision: Decision) -> Json:
-        # Never `cancel`, which ends the turn, nor an amendment, which allows a prefix for good.
-        words = {"once": "accept", "always": "acceptForSession"}
-        return {"decision": words.get(decision.reply or "", "decline")}
-
-
-class _Command(_Approval):
-    def __init__(self, params: Json) -> None:
-        kind, command = text(params, "kind") or "command", text(params, "command")
-        host = text(member(params, "networkApprovalContext"), "host")
-        offered = params.get("availableDecisions")
-        offered = offered if isinstance(offered, list) else ["accept"]
-        if kind not in ("command", "writeStdin") or "accept" not in offered:
-            raise Unfit("it is an unknown kind of command approval")
-        if not (command or host):
-            raise Unfit("it names no command")
-        ask = Permission(
-            "network" if host else "shell" if kind == "command" else "write_stdin",
-            command=command or None,
-            patterns=[host] if host else [],
-            input=_rest(params, "kind", "command", "cwd", "commandActions", *COMMAND_CHOICES),
-            directory=text(params, "cwd") or None,
-        )
-        # Where Codex would write a lasting rule, it also takes the narrower choice, unlisted.
-        remembers = "acceptForSession" in offered or any(
-            isinstance(each, dict) and "acceptWithExecpolicyAmendment" in each for each in offered
-        )
-        # Otherwise it is one step of a larger item, whose end says nothing about it.
-        whole = kind == "command" and not params.get("approvalId")
-        what = "connections to this host" if host else "exactly this command in this directory"
-        self.ask = _with_always(ask, what if remembers and whole else None)
-        self.item_id = text(params, "itemId") if whole and not host else None
-
-
-class _FileChange(_Approval):
-    def __init__(self, params: Json, item: Json) -> None:
-        if not (changes := [_change(each) for each in objects(item, "changes")]):
-            raise Unfit("its changes are unknown")
-        files = [file for file, _ in changes]
-        ask = Permission(
-            "edit",
-            patterns=[path for file in files for path in (file.path, file.to) if path],
-            diff="".join(diff for _, diff in changes),
-            files=files,
-            input=_rest(params),
-        )
-        # With a root, Codex may remember more than these files.
-        self.ask = _with_always(
-            ask, None if params.get("grantRoot") else "any change to these files"
-        )
-        self.item_id = text(params, "itemId")
-
-
-class _Permissions(RequestAsk):
+class _Permissions(Offer):
     def __init__(self, params: Json) -> None:
         self._wanted = member(params, "permissions")
         if not any(self._wanted.values()):
@@ -128,82 +129,57 @@ class _Permissions(RequestAsk):
             directory=text(params, "cwd") or None,
             replies=["once", "reject"],
         )
-        self.call_id = text(params, "itemId")
 
     def result(self, decision: Decision) -> Json:
         return {"permissions": self._wanted if decision.approved else {}, "scope": "turn"}
 
-    def shown_by_output(self, output: Json, ours: Decision | None) -> Decision:
+    def decision(self, output: Json, ours: Decision | None = None) -> Decision:
         if "permissions" not in output:
             return UNKNOWN
         if not any(member(output, "permissions").values()):
             return DECLINED
+        if output.get("scope") == "turn":
+            return RAN
         # A grant for the session is the terminal's, and must not pass for our `once`.
-        return (
-            RAN
-            if output.get("scope") == "turn"
-            else Decision("always")
-            if ours is None
-            else UNKNOWN
-        )
+        return Decision("always") if ours is None else UNKNOWN
 
 
-class _Questions(RequestAsk):
+class _Questions(Offer):
     def __init__(self, params: Json) -> None:
-        given = objects(params, "questions")
-        self._ids = [text(each, "id") for each in given]
-        if any(each.get("isSecret") for each in given):
-            raise Unfit("it asks for a secret")
-        if not given or len(set(self._ids)) < len(given):
+        self.ask = questions_in(params, own_words=False)
+        self._ids = [text(each, "id") for each in objects(params, "questions")]
+        if len(set(self._ids)) < len(self._ids):
             raise Unfit("its questions cannot be told apart")
-        self.ask = Questions(list(map(_question, given)))
-        self.call_id = text(params, "itemId")
 
     def result(self, decision: Decision) -> Json:
         pairs = zip(self._ids, decision.answers or [], strict=False)
         return {"answers": {name: {"answers": labels} for name, labels in pairs}}
 
-    def shown_by_output(self, output: Json, ours: Decision | None) -> Decision:
+    def decision(self, output: Json, ours: Decision | None = None) -> Decision:
         if ours is not None and output == self.result(ours):
             return ours
         if not member(output, "answers"):
             return DECLINED if "answers" in output else UNKNOWN
-        given = (member(output, "answers", name).get("answers") for name in self._ids)
-        return Decision(answers=[list(map(str, g)) if isinstance(g, list) else [] for g in given])
+        chosen = (member(output, "answers", name).get("answers") for name in self._ids)
+        return Decision(answers=[list(map(str, c)) if isinstance(c, list) else [] for c in chosen])
 
 
-class _McpTool(RequestAsk):
-    def __init__(self, params: Json, items: Mapping[str, Json]) -> None:
+class _McpTool(Offer):
+    def __init__(self, params: Json) -> None:
         about, server = member(params, "_meta"), text(params, "serverName")
         tool, arguments = text(about, "tool_name"), about.get("tool_params")
         if text(params, "mode") != "form" or member(params, "requestedSchema", "properties"):
             raise Unfit("it is more than a tool's approval")
-        name = f"{server}.{tool}" if tool else server
-        described = _rest(
-            about,
-            "codex_approval_kind",
-            "persist",
-            "tool_name",
-            "tool_params",
-            "tool_params_display",
-        )
+        described = _rest(about, *MCP_FIELDS) or {}
         ask = Permission(
             "mcp",
-            patterns=[name],
-            input={"message": text(params, "message"), "arguments": arguments} | (described or {}),
+            patterns=[f"{server}.{tool}" if tool else server],
+            input={"message": text(params, "message"), "arguments": arguments} | described,
             input_unknown=arguments is None,
         )
         lasting = about.get("persist")
         remembers = tool and "session" in (lasting if isinstance(lasting, list) else [lasting])
         self.ask = _with_always(ask, "this tool with any arguments" if remembers else None)
-        # The request names no item, so its item is known only if there is no other like it.
-        alike = [
-            item_id
-            for item_id, item in items.items()
-            if (item.get("server"), item.get("tool")) == (server, tool)
-            and (item.get("arguments") or {}) == (arguments or {})
-        ]
-        self.item_id = alike[0] if len(alike) == 1 else None
 
     def result(self, decision: Decision) -> Json:
         if not decision.approved:
@@ -211,19 +187,23 @@ class _McpTool(RequestAsk):
         lasting = {"_meta": {"persist": "session"}} if decision.reply == "always" else {}
         return {"action": "accept", "content": {}, **lasting}
 
-    def shown_by_item(self, item: Json) -> Decision | None:
+    def decision(self, item: Json, ours: Decision | None = None) -> Decision:
         if text(member(item, "error"), "message") in MCP_REFUSALS:
             return DECLINED
-        return RAN if item.get("result") else None
+        return RAN if item.get("result") else UNKNOWN
 
 
-class _Form(RequestAsk):
-    def __init__(self, params: Json) -> None:
-        self._offer = FormOffer(params, text(params, "serverName"))
-        self.ask = self._offer.ask
+def _approval_kind(params: Json) -> str:
+    return text(member(params, "_meta"), "codex_approval_kind")
 
-    def result(self, decision: Decision) -> Json:
-        return self._offer.result(decision)
+
+def _host(params: Json) -> str:
+    return text(member(params, "networkApprovalContext"), "host")
+
+
+def _is_whole(params: Json) -> bool:
+    """Otherwise it is one step of a larger item, whose end says nothing about it."""
+    return text(params, "kind") in ("", "command") and not params.get("approvalId")
 
 
 def _with_always(ask: Permission, what: str | None) -> Permission:
@@ -244,23 +224,6 @@ def _rest(params: Json, *shown: str) -> Json | None:
     return rest or None
 
 
-def _change(given: Json) -> tuple[FileChange, str]:
-    """Codex gives the content of a file that it adds or deletes, and hunks for any other."""
-    path, body, kind = text(given, "path"), text(given, "diff"), member(given, "kind")
-    match kind.get("type"):
-        case "add":
-            return FileChange(path=path, change="add"), diffs.unified(path, None, body)
-        case "delete":
-            return FileChange(path=path, change="delete"), diffs.unified(path, body, None)
-        case "update":
-            to = text(kind, "move_path") or None
-            hunks = body.removesuffix(f"\n\nMoved to: {to}") if to else body
-            diff = diffs.header(path, to or path) + hunks
-            file = FileChange(path=path, change="move" if to else "edit", to=to)
-            return file, diff if diff.endswith("\n") else f"{diff}\n"
-    raise Unfit("it has an unknown kind of change")
-
-
 def _grants(wanted: Json) -> list[str]:
     """A summary. The prompt's `input` has the whole."""
     grants = ["use the network"] if member(wanted, "network").get("enabled") else []
@@ -269,16 +232,3 @@ def _grants(wanted: Json) -> list[str]:
         where = text(place, "path") or text(place, "pattern") or str(place.get("value", place))
         grants.append(f"{text(entry, 'access')} {where}")
     return grants or ["a wider sandbox"]
-
-
-def _question(given: Json) -> Question:
-    options = [
-        Option(label=text(each, "label"), description=text(each, "description"))
-        for each in objects(given, "options")
-    ]
-    return Question(
-        question=text(given, "question"),
-        header=text(given, "header"),
-        options=options,
-        custom=False if options and not given.get("isOther") else None,
-    )

@@ -4,45 +4,63 @@ import json
 import re
 from contextlib import suppress
 
-from interrupt_bridge.event_builders import Questions
-from interrupt_bridge.runtimes.codex.dialogs import Dialog, Place
-from interrupt_bridge.runtimes.held import Decision, HeldPrompt
-from interrupt_bridge.runtimes.json_fields import Json, objects, text
+from interrupt_bridge.agents.codex.conversations import ANSWER_TAG as TAG
+from interrupt_bridge.agents.codex.dialogs import Place, TurnDialog
+from interrupt_bridge.agents.kit.held import Decision, HeldPrompts
+from interrupt_bridge.agents.kit.json_fields import Json, objects, text
+from interrupt_bridge.agents.kit.offer import Offer, TerminalOffer, Unfit, check_size
+from interrupt_bridge.agents.runtime import NotSent, Rejected, RuntimeFailure
+from interrupt_bridge.events.builders import Questions
 from interrupt_contracts.events import Option, Question
 
-TAG = "send_user_message_question_reply"
+TOOL = "request_user_input_async"
 DECLINED = "The user declined to answer."
 _REPLY = re.compile(rf"\s*<{TAG}>(.*)</{TAG}>\s*", re.DOTALL)
 
 
-def asked_in(item: Json) -> dict[str, Questions]:
+class QuestionOffer(Offer):
+    def __init__(self, name: str, question: Json) -> None:
+        options = [Option(label=str(label)) for label in _labels(question)]
+        self.ask = Questions([Question(question=text(question, "title"), options=options)])
+        self._about = {"question": text(question, "title"), "questionItemId": name}
+
+    def result(self, decision: Decision) -> Json:
+        return {"answer": _words(decision)} | self._about
+
+
+def asked_in(item: Json, held: HeldPrompts) -> dict[str, Offer]:
     """By id. Each is a prompt of its own, since the terminal answers them one by one."""
     if (item.get("type"), item.get("delivery")) != ("agentMessage", "async"):
         return {}
-    found = {}
-    for number, given in enumerate(objects(item, "questions")):
-        labels = given["options"] if isinstance(given.get("options"), list) else []
-        options = [Option(label=str(label)) for label in labels]
-        name = _compact(["request_user_input_async", text(item, "id"), number])
-        found[name] = Questions([Question(question=text(given, "title"), options=options)])
-    return found
+    questions = objects(item, "questions")
+    try:
+        check_size(len(questions), sum(len(_labels(each)) for each in questions))
+    except Unfit as error:
+        return {text(item, "id"): TerminalOffer(held.not_shown(str(error)))}
+    names = [_compact([TOOL, text(item, "id"), number]) for number in range(len(questions))]
+    return {name: QuestionOffer(name, each) for name, each in zip(names, questions, strict=True)}
 
 
 def answered_in(item: Json) -> dict[str, str]:
     """The answers in a person's message, by their question's id."""
-    found: dict[str, str] = {}
+    answers: dict[str, str] = {}
     for part in objects(item, "content") if item.get("type") == "userMessage" else []:
         if reply := _REPLY.fullmatch(text(part, "text")):
             with suppress(ValueError, RecursionError):
                 for each in objects({"all": json.loads(reply[1])}, "all"):
-                    found.setdefault(text(each, "questionItemId"), text(each, "answer"))
-    return found
+                    answers.setdefault(text(each, "questionItemId"), text(each, "answer"))
+    return answers
 
 
-class AsyncQuestion(Dialog):
-    def __init__(self, place: Place, prompt: HeldPrompt, name: str, ask: Questions) -> None:
-        super().__init__(place, prompt)
-        self._about = {"question": ask.questions[0].question, "questionItemId": name}
+class AsyncQuestion(TurnDialog):
+    may_be_refused = True
+
+    def __init__(self, place: Place, offer: Offer) -> None:
+        super().__init__(place, {})
+        self.offer = offer
+
+    async def read(self) -> Offer:
+        return self.offer
 
     def answered(self, words: str) -> None:
         if (ours := self.ours) is not None and words == _words(ours):
@@ -50,12 +68,20 @@ class AsyncQuestion(Dialog):
         self.settle(Decision(answers=[[words]]))
 
     async def waits(self, answer: Decision) -> bool:
-        return not self.evidence.done()
+        return not self.aborting
 
     async def send(self, answer: Decision) -> bool:
-        reply = _compact([{"answer": _words(answer)} | self._about])
-        await self.place.steer(f"<{TAG}>\n{reply}\n</{TAG}>")
+        try:
+            await self.place.steer(f"<{TAG}>\n{_compact([self.offer.result(answer)])}\n</{TAG}>")
+        except (NotSent, Rejected):
+            raise
+        except RuntimeFailure:
+            return False  # The call has left, and got no reply.
         return True
+
+
+def _labels(question: Json) -> list[object]:
+    return labels if isinstance(labels := question.get("options"), list) else []
 
 
 def _words(answer: Decision) -> str:

@@ -7,19 +7,22 @@ and is then judged by what Codex does, as `terminals` describes.
 
 import asyncio
 import logging
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from interrupt_bridge.runtimes.base import NotSent, RuntimeFailure
-from interrupt_bridge.runtimes.codex.app_server import AppServer
-from interrupt_bridge.runtimes.codex.asks import DECLINED, RequestAsk
-from interrupt_bridge.runtimes.codex.rollout import Rollout
-from interrupt_bridge.runtimes.held import EXPIRED, UNKNOWN, Decision, HeldPrompt
-from interrupt_bridge.runtimes.json_fields import Json, text
-from interrupt_bridge.runtimes.json_rpc import Message
-from interrupt_bridge.runtimes.terminals import EVIDENCE_SECONDS, TerminalPrompts
+from interrupt_bridge.agents.codex import asks
+from interrupt_bridge.agents.codex.app_server import AppServer
+from interrupt_bridge.agents.codex.conversations import WITH_ANSWER
+from interrupt_bridge.agents.codex.rollout import Rollout
+from interrupt_bridge.agents.kit.conversation import Conversation
+from interrupt_bridge.agents.kit.held import EXPIRED, UNKNOWN, Decision, Subagent
+from interrupt_bridge.agents.kit.json_fields import Json, text
+from interrupt_bridge.agents.kit.json_rpc import Message
+from interrupt_bridge.agents.kit.offer import Offer, Unfit
+from interrupt_bridge.agents.kit.terminals import EVIDENCE_SECONDS, Dialog
+from interrupt_bridge.agents.runtime import NotSent, RuntimeFailure
+from interrupt_bridge.events.builders import new_id
 from interrupt_contracts.events import TerminalState
 
 log = logging.getLogger(__name__)
@@ -35,7 +38,8 @@ LOOK_SECONDS = 0.05
 class Place:
     """Where a prompt was asked."""
 
-    held: TerminalPrompts
+    conversation: Conversation
+    subagent: Subagent | None
     server: AppServer
     thread_id: str
     turn_id: str
@@ -47,33 +51,16 @@ class Place:
             threadId=self.thread_id,
             expectedTurnId=self.turn_id,
             input=[{"type": "text", "text": words}],
+            clientUserMessageId=new_id(WITH_ANSWER),
         )
 
 
-class Dialog(ABC):
-    def __init__(self, place: Place, prompt: HeldPrompt) -> None:
+class TurnDialog(Dialog):
+    def __init__(self, place: Place, request: Json) -> None:
+        super().__init__(place.conversation, place.subagent, request)
         self.place = place
-        self.prompt = prompt
-        self.evidence: asyncio.Future[Decision] = asyncio.Future()
-        self.ours: Decision | None = None
-        """The answer that has been sent."""
         self.aborting = False
         """The bridge is cancelling its turn."""
-
-    @abstractmethod
-    async def waits(self, answer: Decision) -> bool:
-        """Whether Codex would still take this answer. Raises `NotSent` if that is unknown."""
-
-    @abstractmethod
-    async def send(self, answer: Decision) -> bool:
-        """True if Codex has reacted as it does to an answer. Raises `Rejected` if it refuses."""
-
-    def settle(self, decision: Decision) -> None:
-        """The first evidence counts."""
-        if not self.evidence.done():
-            self.evidence.set_result(decision)
-            if self.ours is None:
-                self.place.held.decided_elsewhere(self.prompt, decision)
 
     def turn_ended(self, state: TerminalState) -> None:
         # A turn that goes on to its end is no evidence against our answer.
@@ -85,15 +72,14 @@ class Dialog(ABC):
             self.settle(UNKNOWN)
 
 
-class RequestDialog(Dialog):
-    def __init__(
-        self, place: Place, prompt: HeldPrompt, message: Message, asking: RequestAsk, record: str
-    ) -> None:
-        super().__init__(place, prompt)
-        self.item_id = asking.item_id
+class RequestDialog(TurnDialog):
+    def __init__(self, place: Place, message: Message, items: dict[str, Json], record: str) -> None:
+        """`items` have not ended, and `record` is the path of the thread's file."""
+        super().__init__(place, message.params)
+        self.item_id = asks.deciding_item(message.method, message.params, items)
         self._message = message
-        self._asking = asking
-        self._rollout = Rollout(record) if asking.call_id and record else None
+        self._items = items
+        self._rollout = Rollout(record) if message.method in asks.RECORDED and record else None
         self._resolved = False
         self._replays = 0
         self._news = asyncio.Event()
@@ -112,13 +98,13 @@ class RequestDialog(Dialog):
         self._watch(asyncio.get_running_loop().time() + seconds)
 
     def item_ended(self, item: Json) -> None:
-        if text(item, "id") != self.item_id:
+        if not self.prompt or text(item, "id") != self.item_id:
             return
-        shown = self._asking.shown_by_item(item)
+        shown = self.offer.decision(item)
         # A decision resolves the request first. An abort can end its item while it still waits.
         if not self._resolved:
-            self.settle(UNKNOWN if shown is not None and shown.approved else EXPIRED)
-        elif shown is not None:
+            self.settle(UNKNOWN if shown.approved else EXPIRED)
+        elif shown != UNKNOWN or item.get("type") != "mcpToolCall":  # A tool that runs can fail.
             self._settle_own(shown)
 
     def turn_ended(self, state: TerminalState) -> None:
@@ -139,6 +125,11 @@ class RequestDialog(Dialog):
         super().settle(decision)
         self._news.set()
 
+    async def read(self) -> Offer:
+        if self._message.oversized:
+            raise Unfit("it is larger than 8 MiB")
+        return await asks.of(self._message.method, self.request, self._items)
+
     async def waits(self, answer: Decision) -> bool:
         words = (answer.message or "").strip()
         if words and not answer.approved and not self._steered and await self._replays_it():
@@ -146,13 +137,17 @@ class RequestDialog(Dialog):
             self._steered = True
             try:
                 await self.place.steer(words)
+            except NotSent:
+                self._steered = False
+                raise
             except RuntimeFailure as error:
                 log.warning("a rejection's message was not passed on", extra={"cause": str(error)})
         return await self._replays_it()
 
     async def send(self, answer: Decision) -> bool:
-        await self.place.server.reply(self._message, self._asking.result(answer))
-        await self._until(lambda: self._over)
+        with suppress(RuntimeFailure):  # The connection has ended, perhaps after the reply left.
+            await self.place.server.reply(self._message, self.offer.result(answer))
+            await self._until(lambda: self._over)
         return self._resolved
 
     @property
@@ -162,7 +157,7 @@ class RequestDialog(Dialog):
     async def _replays_it(self) -> bool:
         """Joining a thread again makes the server repeat the requests that still wait."""
         before, place = self._replays, self.place
-        if not self._over:
+        if not (self._over or self.aborting):
             try:
                 await place.server.call(
                     "thread/resume", threadId=place.thread_id, excludeTurns=True
@@ -171,7 +166,7 @@ class RequestDialog(Dialog):
                 raise NotSent(str(error)) from None
             if not await self._until(lambda: self._over or self._replays > before):
                 raise NotSent("Codex does not show that the prompt still waits")
-        return not self._over
+        return not (self._over or self.aborting)
 
     async def _until(self, condition: Callable[[], bool]) -> bool:
         with suppress(TimeoutError):
@@ -190,12 +185,14 @@ class RequestDialog(Dialog):
             self.settle(UNKNOWN)
 
     def _look(self) -> None:
-        if self._rollout and not self.evidence.done():
-            output = self._rollout.output(self._asking.call_id or "")
+        if self._rollout and self.prompt and not self.evidence.done():
+            output = self._rollout.output(text(self.request, "itemId"))
             if output is not None:
-                self._settle_own(self._asking.shown_by_output(output, self.ours))
+                self._settle_own(self.offer.decision(output, self.ours))
 
     def _settle_own(self, shown: Decision) -> None:
         """Codex does not record whose rejection it took, so one after ours counts as ours."""
         ours = self.ours
-        self.settle(ours if ours is not None and not ours.approved and shown == DECLINED else shown)
+        self.settle(
+            ours if ours is not None and not ours.approved and shown == asks.DECLINED else shown
+        )

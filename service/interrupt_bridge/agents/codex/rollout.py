@@ -1,8 +1,8 @@
 """Codex's record of a thread on disk. Only there does it show what answer a question got."""
 
-from interrupt_bridge.runtimes.file_tail import FileTail
-from interrupt_bridge.runtimes.json_fields import Json, member, text
-from interrupt_bridge.runtimes.json_rpc import Message
+from interrupt_bridge.agents.kit.file_tail import FileTail
+from interrupt_bridge.agents.kit.json_fields import Json, member, parse_object, text
+from interrupt_bridge.agents.kit.json_rpc import Message
 
 LOOK_BACK_BYTES = 256 * 1024
 """The call may have been answered before its request was read."""
@@ -14,9 +14,8 @@ class Rollout:
 
     def output(self, call_id: str) -> Json | None:
         """What the model was told, if the lines since the last look end this call with JSON."""
-        for line in self._tail.new_lines():
-            record = Message.parse(line) if call_id.encode(errors="replace") in line else None
-            item = member(record.body, "payload") if record else {}
+        for line in self._tail.new_lines(containing=call_id):
+            item = member(parse_object(line), "payload")
             if (item.get("type"), item.get("call_id")) == ("function_call_output", call_id):
                 output = Message.parse(text(item, "output").encode(errors="replace"))
                 return output.body if output else None
