@@ -1,10 +1,7 @@
-"""`answer()` with a connector that is played by hand, as docs/connectors.md describes."""
+"""`answer()` with a connector that is played by hand, as docs/how-to/own-connector.md describes."""
 
 import asyncio
 import json
-import re
-import time
-from pathlib import Path
 
 import pytest
 import redis
@@ -12,7 +9,8 @@ import redis
 from interrupt_bridge import Client, errors
 from interrupt_contracts.commands import Command
 from tests.support import events as e
-from tests.support.redis_server import client_for
+from tests.support.a2a import file, send, start_gateway
+from tests.support.redis_server import client_for, documented_users
 from tests.support.rig import Rig
 from tests.support.waiting import eventually, take, until
 
@@ -122,42 +120,35 @@ async def test_an_answer_and_the_deadline_compete_for_one_claim(rig):
         # As if the claim's minute were over, with no worker up to expire the prompt.
         worker.stop()
         field = "cdefault\x1fclaimed"
-        owner = rig.redis.hget(rig.key("state"), field).split()[1]
-        rig.redis.hset(rig.key("state"), field, b"%d %s" % (time.time() * 1000 - 1, owner))
+        claim = json.loads(rig.redis.hget(rig.key("state"), field))
+        rig.redis.hset(rig.key("state"), field, json.dumps(claim | {"until": 1}))
         with pytest.raises(errors.RequestExpired):
             await bridge.answer("claimed", "reject")
     rig.worker()
     until(lambda: "working resolved claimed expired deadline" in rig.briefs())
 
 
-async def test_a_subscriber_works_under_the_acl_of_the_first_release(start_redis):
-    server = start_redis()
-    rule = (
-        "ACL SETUSER subscriber on >PASSWORD %R~{runtime-events}:* &a2a-status-updates +subscribe"
-    )
-    rule += " +xread +xinfo|stream +hget +hmget +zrangebyscore"
-    server.client.execute_command(*rule.split())
-    url = f"redis://subscriber:PASSWORD@127.0.0.1:{server.port}"
-    with Rig(server.url, stream="runtime-events") as rig:
-        rig.worker()
-        rig.send(e.asked("per"))
-        rig.settle()
-        async with Client(url) as bridge:
-            assert await take(bridge.subscribe("0"), 1) == [u async for u in bridge.pending()]
-        assert "Allow bash: ls" in rig.run("pending", "--redis-url", url).stdout
+async def say_private_things(rig):
+    send(start_gateway(rig), "private words", file(b"private", "text/plain", "private.txt"))
+    async with rig.client() as bridge:
+        await queue(bridge, "per", "reject", message="private words")
+
+
+def contents(client, key):
+    readers = {b"hash": client.hgetall, b"stream": client.xrange, b"string": client.get}
+    return readers.get(client.type(key), lambda _: None)(key)
 
 
 async def test_the_documented_acls_let_each_role_do_its_job_and_never_approve(start_redis):
-    server = start_redis()
-    page = (Path(__file__).parents[2] / "docs/connectors.md").read_text()
-    for rule in re.findall(r"^ACL SETUSER .*", page, re.MULTILINE):
-        server.client.execute_command(*rule.split())
+    server = start_redis(*documented_users())
+    server.kill()
+    server.start()
     producer, subscriber = (
         f"redis://{user}:PASSWORD@127.0.0.1:{server.port}" for user in ("producer", "subscriber")
     )
     with Rig(server.url, stream="runtime-events") as rig:
         rig.worker(env={"BRIDGE_CHANNEL": ""})
-        rig.connect_by_hand()
+        rig.connect_by_hand(media_types=["text/*"])
         channel = client_for(subscriber).pubsub(ignore_subscribe_messages=False)
         channel.subscribe("a2a-status-updates")
         channel.get_message(timeout=10)
@@ -176,6 +167,14 @@ async def test_the_documented_acls_let_each_role_do_its_job_and_never_approve(st
         assert "permissions" in rig.run("history", "--redis-url", subscriber).stderr
         with pytest.raises(redis.exceptions.NoPermissionError):
             client_for(subscriber).xread({rig.key("history"): 0})
+        await say_private_things(rig)
+        holders = [
+            key for key in rig.redis.scan_iter() if "private" in str(contents(rig.redis, key))
+        ]
+        assert len(holders) >= 2
+        for key in holders:
+            with pytest.raises(redis.exceptions.NoPermissionError):
+                client_for(subscriber).hget(key, "")
         for url in (producer, subscriber):
             with pytest.raises(redis.exceptions.NoPermissionError):
                 client_for(url).xadd(rig.key("commands:default"), {"command": "{}"})

@@ -1,7 +1,5 @@
 import asyncio
-import sys
 from contextlib import aclosing
-from pathlib import Path
 
 import pytest
 
@@ -9,6 +7,7 @@ from interrupt_bridge import Client
 from interrupt_bridge.errors import SettingError
 from interrupt_contracts.updates import ArtifactUpdate, StatusUpdate
 from tests.support import events as e
+from tests.support.paths import ROOT
 from tests.support.rig import Rig
 from tests.support.waiting import take, until
 
@@ -87,5 +86,5 @@ async def test_pending_pages_through_all_that_waits_oldest_first(rig):
 def test_the_example_shows_and_removes_a_prompt(rig):
     rig.worker()
     rig.send(e.asked("p1"), e.asked("p1"), e.idle())
-    example = rig.start(Path(__file__).parents[2] / "examples/follow.py", command=[sys.executable])
+    example = rig.start(command=ROOT / "examples/follow.py")
     until(lambda: example.stdout == "show 'p1'\nremove 'p1'\n")

@@ -7,11 +7,12 @@ from contextlib import asynccontextmanager
 import pytest
 
 from interrupt_bridge import errors
+from interrupt_bridge.agents.runtime import Declaration, NotSent, Receipt, Runtime
+from interrupt_bridge.connector.presence import State
+from interrupt_bridge.connector.runtime_connector import RuntimeConnector
 from interrupt_bridge.jobs import stop
-from interrupt_bridge.runtimes.base import Declaration, NotSent, Runtime
-from interrupt_bridge.runtimes.connector import RuntimeConnector, State
 from interrupt_bridge.store.connection import Connection
-from interrupt_bridge.store.mailbox import Mailbox
+from interrupt_bridge.store.stream import Store
 from tests.support import events as e
 from tests.support.rig import Rig
 from tests.support.waiting import eventually
@@ -41,8 +42,8 @@ class SlowRuntime(Runtime):
 @asynccontextmanager
 async def connected(rig, runtime):
     connection = Connection(rig.url)
-    mailbox = Mailbox(connection, rig.stream)
-    connector = RuntimeConnector(runtime, "default", mailbox)
+    store = Store(connection, rig.stream)
+    connector = RuntimeConnector(runtime, "default", store)
     running = asyncio.create_task(connector.run())
     try:
         await eventually(lambda: connector.state is not State.STARTING)
@@ -74,13 +75,14 @@ async def test_a_rejection_whose_message_never_arrived_is_no_success(rig, bridge
     async with connected(rig, runtime := SlowRuntime()):
         answering = asyncio.create_task(bridge.answer("per", "reject", message="Use staging"))
         await eventually(lambda: runtime.answers)
-        runtime.result.set_result(False)
+        runtime.result.set_result(Receipt.REFUSED)
         await eventually(lambda: not rig.commands())
         rig.send(e.replied("per", reply="reject"))
         with pytest.raises(errors.AlreadyAnswered):
             await answering
 
 
+@pytest.mark.live
 async def test_a_slow_runtime_is_named_and_gets_the_answer_once_despite_a_standby(rig, bridge):
     runtime, lease = SlowRuntime(), lambda: rig.redis.hget(rig.key("connectors"), "default")
     async with connected(rig, runtime), connected(rig, runtime) as standby:
@@ -91,7 +93,7 @@ async def test_a_slow_runtime_is_named_and_gets_the_answer_once_despite_a_standb
             await bridge.answer("per", "once", timeout=0)
         renewals = set()
         await eventually(lambda: renewals.add(lease()) or len(renewals) > 6)  # Beyond one lease.
-        runtime.result.set_result(True)
+        runtime.result.set_result(Receipt.CONFIRMED)
         await bridge.answer("per", "once")
         assert (len(runtime.answers), standby.state) == (1, State.STANDING_BY)
 

@@ -1,171 +1,200 @@
-"""Seeing an answer through, and telling the truth about what became of it.
+"""Queues an answer, waits for its delivery, and reports what became of it.
 
 From the moment that the answer may be queued, there are three results: the agent got this answer,
 it certainly did not, or `AnswerUnconfirmed`. No failure of Redis is reported as anything else.
 """
 
 import asyncio
-import json
-from collections.abc import Coroutine
-from dataclasses import replace
-from hashlib import blake2b
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, nullcontext
 from time import monotonic
 from typing import Any, TypeVar
 
-from interrupt_bridge import errors
+from interrupt_bridge import errors, tracing
 from interrupt_bridge.client import answer_fit, requests
-from interrupt_bridge.client.requests import Found
+from interrupt_bridge.client.policies import Policy
+from interrupt_bridge.client.requests import StoredPrompt
 from interrupt_bridge.jobs import polls
-from interrupt_bridge.lifecycle.records import digest_of_answers, session_key
-from interrupt_bridge.lifecycle.states import Reason, RequestPhase, Resolution
+from interrupt_bridge.lifecycle import claims
+from interrupt_bridge.lifecycle.claims import Said, State
+from interrupt_bridge.lifecycle.records import session_key
+from interrupt_bridge.store.claims import ANY_POLICY, NO_POLICY
 from interrupt_bridge.store.connection import RedisRefused
-from interrupt_bridge.store.mailbox import DEADLINE, REFUSED
 from interrupt_contracts.commands import Answer
+from interrupt_contracts.history import Via
 
 Result = TypeVar("Result")
 
 QUEUE_SECONDS = 2.0
 """Redis gets this long to queue the answer, however short the timeout."""
 GRACE_SECONDS = 0.5
-"""And this long after the timeout, to say where the answer has got to."""
+"""After the timeout, Redis gets this long to say how far the answer has got."""
 RESOLUTION_SECONDS = 2.0
-"""If the runtime no longer waits, how long the event that says why gets to arrive."""
+"""Once the answer's fate is known, how long the worker gets to resolve the prompt."""
 
 
 class Answering:
-    def __init__(self, found: Found, answer: Answer, verified: bool) -> None:
-        self._verified = verified
-        self._found = found
+    def __init__(self, prompt: StoredPrompt, answer: Answer, verified: bool, via: Via) -> None:
+        self._prompt = prompt
         self._answer = answer
-        said = json.dumps([answer.reply, answer.answers, answer.message])
-        self._digest = blake2b(said.encode(), digest_size=12).hexdigest()
+        self._said = Said(
+            digest=claims.digest_of(answer.reply, answer.answers, answer.message),
+            verified=verified,
+            reply=answer.reply,
+            answers=answer.answers,
+            message=answer.message,
+            answered_by=answer.answered_by,
+            via=via,
+        )
 
     async def run(self, timeout: float) -> None:
-        found, answer = self._found, self._answer
-        answer_fit.check(found, answer)
-        if found.request.phase == RequestPhase.CLOSED:
-            await self._judge(found)
+        with self._traced():
+            await self._run(timeout)
+
+    async def _run(self, timeout: float) -> None:
+        prompt, answer = self._prompt, self._answer
+        answer_fit.check(prompt, answer)
+        if prompt.ending:
+            await self._conclude(prompt)
             return
-        session = await found.mailbox.record(session_key(found.runtime, answer.session_id))
-        answer.directory = session and session.directory
+        await self._add_directory()
+        clearance = await self._clearance()
         deadline = monotonic() + timeout
         queued = False
         try:
-            await _within(max(timeout, QUEUE_SECONDS), self._queue())
+            await _within(max(timeout, QUEUE_SECONDS), self._queue_cleared(*clearance))
             queued = True
             left = max(deadline - monotonic(), 0) + GRACE_SECONDS
             await _within(left, self._wait(deadline))
         except (errors.RedisUnavailable, TimeoutError) as error:
             if isinstance(error, RedisRefused) and not queued:
                 raise
-            silent = str(error) or f"Redis at {found.mailbox.connection.address} does not answer"
+            silent = str(error) or f"Redis at {prompt.store.connection.address} does not answer"
             raise self._unconfirmed(silent) from None
 
-    async def _queue(self) -> None:
-        found = self._found
-        match await found.mailbox.answer(found.runtime, self._answer, self._digest, self._verified):
+    async def queue_for(self, policy: Policy) -> None:
+        """Queue the policy's own answer, unless that policy has been replaced. Do not wait."""
+        with self._traced() if self._prompt.claim.state is State.OPEN else nullcontext():
+            await self._add_directory()
+            await self._queue(policy.stored.revision)
+
+    @contextmanager
+    def _traced(self) -> Iterator[None]:
+        prompt = self._prompt
+        if not (parent := prompt.asked and prompt.asked.metadata.bridge.traceparent):
+            yield
+            return
+        about = tracing.about_prompt(prompt.store.stream, prompt.runtime, prompt.id)
+        about |= {"bridge.via": self._said.via, "bridge.reply": self._said.reply}
+        with tracing.span("answer", "PRODUCER", parent, about) as span:
+            self._answer.traceparent = span.traceparent
+            yield
+
+    async def _add_directory(self) -> None:
+        prompt = self._prompt
+        session = await prompt.store.record(session_key(prompt.runtime, self._answer.session_id))
+        self._answer.directory = session and session.directory
+
+    async def _clearance(self) -> tuple[str, str | None]:
+        """The revision of the policy under which this answer may go, and else why it may not."""
+        said = self._said
+        if said.reply == "reject":
+            return ANY_POLICY, None
+        policy = await Policy.of(self._prompt.store)
+        name = said.answered_by if said.verified else None
+        refusal = await policy.refusal(self._prompt.asked, said.reply, name)
+        return NO_POLICY if refusal else policy.stored.revision, refusal
+
+    async def _queue_cleared(self, revision: str, refusal: str | None) -> None:
+        """A refused answer goes to Redis too: it may repeat one that an earlier policy let by."""
+        while not await self._queue(revision):
+            if refusal:
+                raise errors.RefusedByPolicy(refusal)
+            revision, refusal = await self._clearance()
+
+    async def _queue(self, revision: str) -> bool:
+        """False if the stored policy has another revision."""
+        prompt, answer, task_id = self._prompt, self._answer, self._prompt.request.task or ""
+        match await prompt.store.claims.answer(
+            prompt.runtime, answer, self._said, task_id, revision
+        ):
+            case "policy":
+                return False
             case "taken":
-                raise errors.AlreadyAnswered(f"another answer to {found.id!r} is on its way")
+                raise errors.AlreadyAnswered(f"another answer to {prompt.id!r} is on its way")
             case "expired":
-                raise errors.RequestExpired(f"{found.id!r} has passed its deadline")
+                raise errors.RequestExpired(f"{prompt.id!r} has passed its deadline")
             case "offline":
                 raise errors.RuntimeOffline(
-                    f"no connector that takes answers is connected to {found}"
+                    f"no connector that takes answers is connected to {prompt}"
                 )
+        return True
 
     async def _wait(self, deadline: float) -> None:
-        found, outage = self._found, None
+        prompt, outage = self._prompt, None
         async for _ in polls(0.1):
             try:
-                latest = await requests.read(found.mailbox, found.runtime, found.id)
+                latest = await requests.read(prompt.store, prompt.runtime, prompt.id)
             except errors.RedisUnavailable as error:
                 outage = error
             else:
                 if latest is None:
                     raise self._unconfirmed("Redis has lost the prompt")
-                if latest.claimant == DEADLINE:
-                    # It has replaced a claim that was void, and with it the delivery's marks.
-                    latest = replace(found, request=latest.request)
-                if latest.request.phase == RequestPhase.CLOSED:
-                    await self._judge(latest)
-                    return
-                if latest.claimant == REFUSED:
+                prompt, outage = latest, None
+                if prompt.ending:
+                    break
+                if not self._is_under_way(prompt):
                     deadline = min(deadline, monotonic() + RESOLUTION_SECONDS)
-                found, outage = latest, None
             if monotonic() >= deadline:
                 break
-        if found.claimant == REFUSED:
-            raise errors.RequestExpired(f"the runtime no longer waits for {found.id!r}")
-        if not (found.taken and found.claimant == self._digest):
-            raise outage or self._unconfirmed(await _silent_part(found))
+        if outage and self._is_under_way(prompt):
+            raise outage
+        await self._conclude(prompt)
 
-    async def _judge(self, closed: Found) -> None:
-        """Raise unless the agent got this answer."""
-        ours = closed.claimant == self._digest
-        if ours and closed.taken:
+    def _is_under_way(self, prompt: StoredPrompt) -> bool:
+        """Until the claim has been read again, `prompt` has the claim from before this answer."""
+        claim = prompt.claim
+        settled = claim.state in (*claims.TAKEN, *claims.WITHOUT_ANSWER)
+        return prompt is self._prompt or (claim.digest == self._said.digest and not settled)
+
+    async def _conclude(self, prompt: StoredPrompt) -> None:
+        """Raise unless the agent got this answer, or the same from someone else."""
+        claim, ending = prompt.claim, prompt.ending
+        verdict = claims.judge(claim, self._said, ending)
+        if verdict and verdict.delivery != "unconfirmed":
             return
-        if closed.request.resolution == Resolution.EXPIRED:
-            # A connector that marks nothing may have sent it, and died before it could say so.
-            lost = closed.request.detail in (Reason.DEADLINE, Reason.RUNTIME_LOST)
-            if ours and (closed.sent or (lost and not await _confirms(closed))):
-                raise errors.AnswerUnconfirmed(
-                    f"the answer to {closed.id!r} may have been taken: the runtime fell silent"
-                    " before it confirmed"
-                )
-            raise requests.why_closed(closed)
-        same = self._same_as_published(closed, ours)
-        if same is None and ours:
-            if not await _confirms(closed):
-                return  # Its event is the only confirmation that such a connector gives.
-            if closed.sent:
-                raise self._unconfirmed("the runtime took an answer, and did not say which")
-        if not same:
-            raise requests.why_closed(closed)
-
-    def _same_as_published(self, closed: Found, ours: bool) -> bool | None:
-        """Whether the resolution shows that the agent got the same. None if it cannot tell."""
-        request, answer = closed.request, self._answer
-        if closed.taken:
-            return False  # The runtime took a different answer from the bridge.
-        if answer.answers is not None:
-            if request.resolution != Resolution.REPLIED:
-                return False
-            known = request.answers_digest
-            return None if known is None else known == digest_of_answers(answer.answers)
-        if answer.type == "question":
-            if ours and request.resolution == Resolution.REPLIED and not request.answers_digest:
-                return None  # All that is known is that the question is over.
-            return request.resolution == Resolution.REJECTED
-        # A connector sends `once` for `always` if that would also approve an expired prompt.
-        if request.detail is None or (answer.reply, request.detail) == ("always", "once"):
-            return None
-        if request.detail != answer.reply:
-            return False
-        # A resolution does not tell its message.
-        others = not ours and closed.claimant not in (None, REFUSED, DEADLINE)
-        return None if answer.message or others else True
+        if ending is None:
+            if self._is_under_way(prompt):
+                raise self._unconfirmed(await _why_unconfirmed(prompt))
+            if claim.state in claims.WITHOUT_ANSWER:
+                raise errors.RequestExpired(f"the runtime no longer waits for {prompt.id!r}")
+            raise errors.AlreadyAnswered(f"another answer to {prompt.id!r} is on its way")
+        # A resolution does not tell its message, so it cannot show that another answer had none.
+        no_other = claim.digest == self._said.digest or not claims.may_have_left(claim)
+        if no_other and not self._said.message and ending.shows(self._said):
+            return
+        if verdict:
+            raise errors.AnswerUnconfirmed(
+                f"the answer to {prompt.id!r} may have been taken: the prompt is over, and the"
+                " runtime did not confirm which answer it got"
+            )
+        raise requests.why_closed(prompt)
 
     def _unconfirmed(self, why: str) -> errors.AnswerUnconfirmed:
         return errors.AnswerUnconfirmed(
-            f"the answer to {self._found.id!r} is not confirmed, and may still take effect: {why}"
+            f"the answer to {self._prompt.id!r} is not confirmed, and may still take effect: {why}"
         )
 
 
-async def _confirms(found: Found) -> bool:
-    declared = await found.mailbox.connector(found.runtime)
-    return declared is not None and declared.confirms
-
-
-async def _silent_part(found: Found) -> str:
-    mailbox, who = found.mailbox, f"the connector of runtime {found.runtime!r}"
-    declared, now = await mailbox.connector(found.runtime), await mailbox.now()
-    if found.sent and declared and declared.until > now:
-        return f"runtime {found.runtime!r} was sent it, and has not replied"
+async def _why_unconfirmed(prompt: StoredPrompt) -> str:
+    store, who = prompt.store, f"the connector of runtime {prompt.runtime!r}"
+    declared, now = await store.leases.of(prompt.runtime), await store.now()
     if not declared or declared.until <= now:
         return f"{who} has gone offline"
-    status = await mailbox.status()
-    if not status.workers or await mailbox.is_stuck(now):
-        return f"no worker is reading stream {mailbox.stream!r}"
+    if prompt.claim.state is State.SENT:
+        return f"runtime {prompt.runtime!r} was sent it, and has not replied"
+    if await store.is_stuck(now):
+        return f"no worker is reading stream {store.stream!r}"
     return "; ".join([f"{who} has not delivered it", *declared.problems])
 
 

@@ -44,7 +44,7 @@ async def follow(starts: Mapping[Reader, str]) -> AsyncGenerator[bytes, None]:
 
 async def _follow_one(reader: Reader, offset: str) -> AsyncIterator[list[bytes]]:
     backoff, idle, connected = Backoff(), True, True
-    tail = Tail(reader.connection, reader.keys.log)
+    tail = Tail(reader)
     while True:
         try:
             # If the log ends past our offset and the read then finds nothing, updates were trimmed.
@@ -62,15 +62,15 @@ async def _follow_one(reader: Reader, offset: str) -> AsyncIterator[list[bytes]]
         idle, connected = not entries, True
         if idle and last != offset:
             raise LogGap(reader.stream, offset)
-        found: list[bytes] = []
+        updates: list[bytes] = []
         for entry, fields in entries:
             following = entry.decode()
             # The second half of an offset counts the updates, so it shows when one is missing.
             if offset != OLDEST and position(following)[1] != position(offset)[1] + 1:
-                yield found
+                yield updates
                 raise LogGap(reader.stream, offset)
             offset = following
             if update := fields.get(b"update"):
-                found.append(update)
-        if found:
-            yield found
+                updates.append(update)
+        if updates:
+            yield updates

@@ -13,24 +13,24 @@ MAX_VALUES = 5000
 """Protobuf converts each value in Python, and every other caller waits meanwhile."""
 
 
-def interrupt(given: Json) -> Json:
-    details = given.get("details", {})
+def interrupt(original: Json) -> Json:
+    details = original.get("details", {})
     if "input" not in details:
-        return given
-    return given | {"details": details | {"input": _carried(details["input"])}}
+        return original
+    return original | {"details": details | {"input": _carried(details["input"])}}
 
 
-def artifact(given: Json) -> Json:
+def artifact(original: Json) -> Json:
     parts = [
         part | {"data": {name: _carried(value) for name, value in part["data"].items()}}
         if "data" in part
         else part
-        for part in given["parts"]
+        for part in original["parts"]
     ]
-    return given | {"parts": parts}
+    return original | {"parts": parts}
 
 
-def message(given: Json) -> Json:
+def message(original: Json) -> Json:
     """A caller's own message. It may be nested more deeply than a reply can repeat."""
 
     def fitted(holder: Json) -> Json:
@@ -38,18 +38,19 @@ def message(given: Json) -> Json:
         data = {"data": _carried(holder["data"])} if "data" in holder else {}
         return holder | data | ({"metadata": metadata} if metadata else {})
 
-    return fitted(given) | {"parts": list(map(fitted, given["parts"]))}
+    return fitted(original) | {"parts": list(map(fitted, original["parts"]))}
 
 
-def update(given: Json) -> Json:
+def update(original: Json) -> Json:
     """A status update or an artifact update, as it was logged."""
-    if "artifact" in given:
-        return given | {"artifact": artifact(given["artifact"])}
-    shared = (metadata := given["metadata"])["shared"]
+    if "artifact" in original:
+        return original | {"artifact": artifact(original["artifact"])}
+    metadata = original["metadata"]
+    shared = metadata["shared"]
     if "interrupt" not in shared:
-        return given
+        return original
     shared = shared | {"interrupt": interrupt(shared["interrupt"])}
-    return given | {"metadata": metadata | {"shared": shared}}
+    return original | {"metadata": metadata | {"shared": shared}}
 
 
 def _carried(value: object) -> object:

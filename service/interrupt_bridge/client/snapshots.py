@@ -8,10 +8,17 @@ import msgspec
 
 from interrupt_bridge.lifecycle import records, wire
 from interrupt_bridge.lifecycle.records import Chunk, Piece, Submission, Task, decode_record
-from interrupt_bridge.lifecycle.states import TaskState
+from interrupt_bridge.lifecycle.states import ArtifactKind, TaskState
 from interrupt_bridge.store import bounded
 from interrupt_bridge.store.keys import asked_field, position
 from interrupt_bridge.store.reader import Reader
+
+DROPPED = Piece(
+    "output-dropped",
+    ArtifactKind.TEXT,
+    "[Earlier output was dropped: Redis was full.]",
+    append=False,
+)
 
 
 @dataclass(frozen=True)
@@ -37,9 +44,17 @@ def is_visible(task: Task | None) -> bool:
 
 def not_begun(submission: Submission) -> Task:
     """A stand-in for a task that no connector has taken yet, and so has no record."""
-    at, task_id, runtime = submission.at, submission.id, submission.runtime
     return Task(
-        at, task_id, task_id, runtime, "", "", submission.context, {}, TaskState.SUBMITTED, at
+        submission.at,
+        id=submission.id,
+        token=submission.id,
+        runtime=submission.runtime,
+        provider="",
+        root="",
+        context=submission.context,
+        waiting={},
+        state=TaskState.SUBMITTED,
+        state_at=submission.at,
     )
 
 
@@ -92,9 +107,9 @@ async def _pieces(reader: Reader, task: Task) -> AsyncIterator[Piece]:
     for start in range(0, task.chunks, bounded.MOST):
         numbers = range(start, min(start + bounded.MOST, task.chunks))
         keys = [records.chunk_key(task.id, number) for number in numbers]
-        found = await bounded.fields(reader.connection, reader.keys.state, keys)
-        for key, stored in zip(keys, found, strict=True):
-            for piece in cast(Chunk, decode_record(key, stored)).pieces if stored else ():
+        chunks = await bounded.fields(reader, keys)
+        for key, stored in zip(keys, chunks, strict=True):
+            for piece in cast(Chunk, decode_record(key, stored)).pieces if stored else [DROPPED]:
                 yield piece
     for piece in task.output:
         yield piece

@@ -1,20 +1,29 @@
 """The records of several streams, filtered, in one order of time."""
 
 import heapq
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
-from interrupt_bridge.client.requests import Sees
+from interrupt_bridge.client.scope import Scope, Sees
 from interrupt_bridge.store import history
 from interrupt_bridge.store.history import Resolved
 from interrupt_bridge.store.keys import position
+from interrupt_bridge.store.pipelining import together
 from interrupt_bridge.store.reader import Reader
 
-__all__ = ["Page", "Query", "Resolved", "complete_since", "pages"]
+__all__ = ["Page", "Query", "Resolved", "pages"]
+
+log = logging.getLogger(__name__)
 
 Page = list[tuple[str, Resolved]]
 """Records, each with its id in its stream's history."""
+
+
+def _warn(stream: str, record_id: str) -> None:
+    log.warning("record %s in the history of %a cannot be read, and is left out", record_id, stream)
 
 
 @dataclass(frozen=True)
@@ -23,14 +32,17 @@ class Query:
     by: str | None = None
     runtime: str | None = None
     newest_first: bool = False
+    on_unreadable: Callable[[str, str], None] = _warn
+    """Gets the stream and the id of each record that is left out because it is damaged."""
 
 
 async def pages(
-    readers: Iterable[Reader], sees: Sees, query: Query, before: dict[str, str] | None = None
+    scope: Scope, query: Query, before: dict[str, str] | None = None
 ) -> AsyncGenerator[Page, None]:
     """`before` gives the id, for each stream, at which an earlier reading stopped."""
-    sources = [_of_stream(r, sees, query, (before or {}).get(r.stream)) for r in readers]
-    held = {s: first for s in sources if (first := await anext(s, Page()))}
+    sources = [_of_stream(r, scope.sees, query, (before or {}).get(r.stream)) for r in scope]
+    firsts = await together(anext(source, Page()) for source in sources)
+    held = {source: first for source, first in zip(sources, firsts, strict=True) if first}
 
     def order(record: tuple[str, Resolved]) -> tuple[int, int]:
         at, number = position(record[0])
@@ -49,11 +61,6 @@ async def pages(
             yield page
 
 
-async def complete_since(readers: Iterable[Reader]) -> datetime | None:
-    times = [await history.complete_since(reader) for reader in readers]
-    return None if None in times else datetime.fromtimestamp(max(filter(None, times)) / 1000, UTC)
-
-
 async def _of_stream(
     reader: Reader, sees: Sees, query: Query, before: str | None
 ) -> AsyncIterator[Page]:
@@ -61,7 +68,12 @@ async def _of_stream(
     # A record is written after its event, by as long as the worker was behind.
     earliest, since_ms = f"{since:%Y-%m-%dT%H:%M:%S.%f}"[:-3], int(since.timestamp() * 1000)
     async for page in history.pages(
-        reader, since_ms, query.by, before, newest_first=query.newest_first
+        reader,
+        since_ms=since_ms,
+        by=query.by,
+        before=before,
+        newest_first=query.newest_first,
+        on_unreadable=partial(query.on_unreadable, reader.stream),
     ):
         if wanted := [
             (name, entry)
