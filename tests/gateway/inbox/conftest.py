@@ -4,16 +4,19 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.agents.real import installed
-from tests.inbox.browser import DESK, PROGRAM, chromium
+from tests.gateway.inbox.browser import DESK, PROGRAM, chromium
 from tests.support.a2a import TOKEN, start_gateway
+from tests.support.agents.real import installed
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=20_000)
+# The real call would go to the browser's vendor.
+NO_PUSH_SERVICE = """if (window.PushManager)
+  PushManager.prototype.subscribe = () => Promise.reject(new Error("no service"));"""
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def browser():
-    """One for each test, since Playwright's event loop would be in the way of async tests."""
+    """It ends with its module, since Playwright's event loop would be in the way of async tests."""
     if not PROGRAM:
         pytest.skip("Chromium is not installed")
     with chromium() as browser:
@@ -37,6 +40,7 @@ def visit(browser):
 
     def visit(url, device=DESK, **options):
         page = browser.new_context(**device | options).new_page()
+        page.context.add_init_script(NO_PUSH_SERVICE)
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on(
             "console", lambda line: "Content Security" in line.text and faults.append(line.text)
@@ -45,6 +49,8 @@ def visit(browser):
         return page
 
     yield visit
+    for context in browser.contexts:
+        context.close()
     assert faults == []
 
 
@@ -63,14 +69,14 @@ def audit():
     """Checks a state in both colour schemes. With SCREENSHOTS=FOLDER, it also saves pictures."""
     axe = Path(installed("axe/node_modules/axe-core/axe.min.js")).read_text()
 
-    def audit(page, name):
+    def audit(page, name, full_page=True):
         width = page.viewport_size["width"]
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         page.evaluate(axe)
         for scheme in ("dark", "light"):
             page.emulate_media(color_scheme=scheme)
             if folder := os.environ.get("SCREENSHOTS"):
-                page.screenshot(path=f"{folder}/{name}-{width}-{scheme}.png", full_page=True)
+                page.screenshot(path=f"{folder}/{name}-{width}-{scheme}.png", full_page=full_page)
             found = page.evaluate("axe.run({preload: false})")["violations"]
             assert [(v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] != "minor"] == []
 

@@ -1,1 +1,1 @@
-"""The inbox: a page in `page/`, and the routes that it calls."""
+"""The inbox: a page in `page/`, which is a client of the API."""

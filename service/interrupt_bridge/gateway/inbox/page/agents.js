@@ -1,23 +1,27 @@
 // Which runtimes are connected.
 
-import { byId, el, facts, setText, visible } from "./dom.js";
+import { post } from "./api.js";
+import { button, byId, el, facts, redraw, setText } from "./dom.js";
+import { known, may, onChange } from "./state.js";
+import { visible } from "./text.js";
 import { sentence } from "./words.js";
 
 const ABILITIES = { answer: "takes answers", prompt: "takes messages", cancel: "can be canceled" };
+const STATES = { connected: "Connected", stopped: "Stopped", offline: "Offline" };
 
-let shown;
-
-export function render(runtimes) {
-  if (shown === JSON.stringify(runtimes)) return;
-  shown = JSON.stringify(runtimes);
-  byId("agents").replaceChildren(...runtimes.map(agent));
+onChange(() => {
+  if (byId("agents-view").hidden) return;
+  const runtimes = [...known.runtimes.values()].sort((a, b) => a.name.localeCompare(b.name));
+  redraw(byId("agents"), runtimes, () => runtimes.map(agent));
   setText(
     byId("connect-title"),
     runtimes.length ? "Connect another agent" : "No agent is connected yet",
   );
-}
+});
 
-function agent({ name, connected, provider, stream, directory, options, commands, problems }) {
+function agent(runtime) {
+  const { name, state, warning, provider, stream, directory, options, commands } = runtime;
+  const problems = runtime.connected ? runtime.problems : [];
   const mode = Object.entries(options)
     .map((pair) => pair.join("="))
     .join(", ");
@@ -27,13 +31,8 @@ function agent({ name, connected, provider, stream, directory, options, commands
     .join(", ");
   return el(
     "article.panel.agent",
-    el(
-      "header",
-      el("h3", visible(name)),
-      connected ? el("span.badge.connected", "Connected") : el("span.badge.offline", "Offline"),
-    ),
-    !connected &&
-      el("p.warning", "Its prompts go unseen and cannot be answered until its connector is back."),
+    el("header", el("h3", visible(name)), el(`span.badge.${state}`, STATES[state])),
+    warning && el("p.warning", visible(sentence(warning))),
     problems.map((problem) => el("p.warning", visible(sentence(`it ${problem}`)))),
     facts([
       [
@@ -48,5 +47,18 @@ function agent({ name, connected, provider, stream, directory, options, commands
       ["Mode", mode && el("code", visible(mode))],
       ["Stream", el("code", visible(stream))],
     ]),
+    !runtime.connected && may("answer", stream) && dismissal(name, stream),
   );
+}
+
+function dismissal(runtime, stream) {
+  const result = el("p.note", { role: "status" });
+  const dismiss = button("button.quiet", "Dismiss", async () => {
+    const failure = await post("dismiss", { runtime, stream }).then(
+      () => null,
+      (error) => error,
+    );
+    setText(result, failure ? sentence(failure.message || "it was not dismissed") : "Dismissed.");
+  });
+  return el("footer", dismiss, result);
 }

@@ -1,54 +1,66 @@
-// A browser notification for a new prompt, while the page is open but out of sight.
+// The Alerts switch. While the page is open but out of sight, it announces a new prompt by itself.
+// push.js covers the time when it is closed.
 
-import { byId, setText, spelled } from "./dom.js";
+import { byId, setText } from "./dom.js";
+import { choose, push } from "./push.js";
+import { changed, keyOf, known } from "./state.js";
+import { spelled } from "./text.js";
 import { summary } from "./words.js";
+import { canNotify, closeNotifications, worker } from "./worker.js";
+
+const MOST_SHOWN = 5;
 
 const toggle = byId("alerts");
-const available = "Notification" in window && "serviceWorker" in navigator;
-/** Phones show a notification only through a service worker. */
-let registration;
 
-const isOn = () =>
-  available && Notification.permission === "granted" && localStorage.alerts === "on";
+export const isOn = () =>
+  canNotify && Notification.permission === "granted" && localStorage.alerts === "on";
 
 function reflect() {
-  toggle.hidden = !available;
   toggle.ariaPressed = String(isOn());
-  const blocked = available && Notification.permission === "denied";
+  const blocked = canNotify && Notification.permission === "denied";
   setText(toggle, isOn() ? "Alerts on" : blocked ? "Alerts blocked" : "Alerts off");
-  if (isOn()) registration ??= register();
+  changed();
 }
 
-/** A worker can show nothing until it is active. */
-async function register() {
-  const made = await navigator.serviceWorker.register("inbox/static/alert-worker.js");
-  while (!made.active) {
-    const worker = made.installing ?? made.waiting;
-    await new Promise((changed) => worker.addEventListener("statechange", changed, { once: true }));
-  }
-  return made;
-}
-
-export async function raise(prompt, key) {
-  if (!isOn() || (!document.hidden && document.hasFocus())) return;
-  // One tag, so that a burst replaces itself.
-  const options = {
-    body: spelled(summary(prompt.details)),
-    tag: "waiting",
-    data: key,
-    icon: "inbox/static/icon-192.png",
-  };
-  (await registration).showNotification(spelled(`${prompt.runtime} is waiting`), options);
-}
-
-export async function withdraw(key) {
-  const raised = (await (await registration)?.getNotifications()) ?? [];
-  for (const each of raised) if (each.data === key) each.close();
-}
-
-toggle.onclick = async () => {
+export async function toggleAlerts() {
   localStorage.alerts = isOn() ? "off" : "on";
   if (localStorage.alerts === "on") await Notification.requestPermission();
   reflect();
+  await choose(isOn());
+}
+
+export async function raise(prompts) {
+  if (!isOn() || (!document.hidden && document.hasFocus())) return;
+  const registration = await worker();
+  for (const prompt of prompts.slice(-MOST_SHOWN)) {
+    const { request_id: request, runtime, stream } = prompt;
+    const isPrivate = known.me.private_alerts;
+    const title = isPrivate ? "Inbox" : spelled(`${runtime} is waiting`);
+    // Each prompt has a tag of its own, so it alerts once, however many tabs are open.
+    await registration.showNotification(title, {
+      body: isPrivate ? "An agent is waiting." : spelled(summary(prompt.details)),
+      tag: keyOf(prompt),
+      data: { link: `inbox?${new URLSearchParams({ request, runtime, stream })}` },
+      icon: "inbox/static/icon-192.png",
+    });
+  }
+  const shown = (await registration.getNotifications()).sort((a, b) => a.timestamp - b.timestamp);
+  for (const each of shown.slice(0, -MOST_SHOWN)) each.close();
+}
+
+export const withdraw = (key) => isOn() && closeNotifications(({ tag }) => tag === key);
+
+/** The others were answered while the page was closed. Only a prompt's alert has a tag. */
+export const keepOnly = (keys) => isOn() && closeNotifications(({ tag }) => tag && !keys.has(tag));
+
+toggle.onclick = async () => {
+  // Where the switch cannot do all that it promises, Devices says why.
+  if (!canNotify || Notification.permission === "denied") return location.assign("#devices");
+  await toggleAlerts();
+  if (isOn() && push.stage === "failed") {
+    const words = "Alerts will come only while this page is open. Devices says why.";
+    setText(byId("notice"), words);
+    setTimeout(() => byId("notice").textContent === words && setText(byId("notice"), ""), 15000);
+  }
 };
 reflect();

@@ -1,127 +1,122 @@
-// One prompt that waits, and the means to answer it.
+// One prompt that waits, the means to answer it, and then its result.
 
-import { post } from "./api.js";
-import { button, el, setText, spelled, visible } from "./dom.js";
-import { question } from "./questions.js";
-import { may, now, runtimeOf } from "./session.js";
-import { isSettling } from "./stillness.js";
-import { always, origin, subject } from "./subject.js";
+import { button, el, redraw, setText } from "./dom.js";
+import { keepDraft } from "./drafts.js";
+import { answerForm } from "./forms.js";
+import { keepingPlace, setBusy } from "./place.js";
+import { answer } from "./prompts.js";
+import { now } from "./state.js";
+import { statusOf } from "./status.js";
+import { agentsWords, origin } from "./subject.js";
 import { taskTools } from "./task.js";
-import { answerError, moment, span, summary } from "./words.js";
+import { code, spelled, visible } from "./text.js";
+import { moment, span, summary, title } from "./words.js";
 
-const REPLIES = [
-  ["once", "Allow once", "button.primary"],
-  ["always", "Always allow", "button"],
-  ["reject", "Reject", "button.danger"],
-];
 const SOON_MS = 120000;
 
 export class Card {
-  constructor(prompt) {
-    const { details, type } = prompt;
-    this.prompt = prompt;
-    this.sending = false;
+  /** `goOn` takes the reader from this card, once it is done, to the next that waits. */
+  constructor(entry, goOn) {
+    const { prompt } = entry;
+    const heading = title(prompt.details);
+    const { permission } = prompt.details;
+    const tool = permission !== "ask" && !heading.includes(`“${permission}”`) && permission;
+    entry.wasShown = true;
+    this.entry = entry;
     this.waited = el("span", { title: moment(prompt.at) });
     this.deadline = el("span", { title: moment(prompt.expires_at * 1000) });
-    this.state = el("span.urgent");
-    this.error = el("p.error", { role: "alert" });
-    const title =
-      type === "question" ? "A question for you" : ["Allow ", visible(details.permission), "?"];
-    this.element = el(
-      "article.panel.card",
-      { tabIndex: -1, ariaLabel: spelled(`${prompt.runtime}, ${summary(details)}`) },
+    this.sending = el("span.note.sending", { role: "status" });
+    this.note = el("p.status", { role: "alert" });
+    this.policy = el("p.warning.text");
+    this.result = el("div.said", { role: "status" });
+    this.next = button("button", "Go to the next prompt", goOn);
+    const form = answerForm(prompt, (said) => this.send(said));
+    keepDraft(entry.key, form);
+    this.actions = form.querySelector(".actions");
+    this.body = el(
+      "div.body",
       el(
         "header",
         origin(prompt),
-        el("h3", title),
-        el("p.times", this.state, this.waited, this.deadline),
+        el("div.title", el("h3", visible(heading)), tool && code(tool)),
+        el("p.times", this.waited, this.deadline),
       ),
-      type === "question" ? this.questionForm() : this.permissionForm(),
-      this.error,
-      taskTools(prompt, this.error),
+      this.policy,
+      agentsWords(prompt.details),
+      form,
+      this.note,
+      taskTools(prompt, this.sending),
     );
-    this.tick();
+    const ariaLabel = spelled(`${prompt.runtime}, ${summary(prompt.details)}`);
+    this.element = el("article.card", { tabIndex: -1, ariaLabel }, this.body);
   }
 
-  tick() {
-    const left = this.prompt.expires_at * 1000 - now();
-    const offline = runtimeOf(this.prompt)?.answers === false;
-    setText(this.state, this.sending ? "Sending… · " : offline ? "Agent offline · " : "");
-    setText(this.waited, `Waiting ${span(now() - Date.parse(this.prompt.at))} · `);
-    setText(this.deadline, `expires in ${span(left)}`);
-    this.deadline.classList.toggle("urgent", left < SOON_MS);
+  get isDone() {
+    return this.element.classList.contains("done");
   }
 
-  permissionForm() {
-    const { details } = this.prompt;
-    const offered = REPLIES.filter(([reply]) => details.replies?.includes(reply) ?? true);
-    const hint = "If you reject: tell the agent why";
-    const heard = runtimeOf(this.prompt)?.passes_messages !== false;
-    const message =
-      heard &&
-      el("input", {
-        type: "text",
-        placeholder: hint,
-        ariaLabel: "Message for the agent, sent with a rejection",
-      });
-    const buttons = offered.map(([reply, label, name]) =>
-      button(name, label, () =>
-        this.send({ reply, message: (reply === "reject" && message.value?.trim()) || null }),
-      ),
-    );
-    return [
-      subject(details),
-      offered.some(([reply]) => reply === "always") && always(details),
-      this.actions(buttons, message),
-    ];
-  }
-
-  questionForm() {
-    const { details } = this.prompt;
-    const asked = details.questions.length ? details.questions : [{ question: "", options: [] }];
-    const questions = asked.map(question);
-    const submit = () => {
-      const answers = questions.map((each) => each.read());
-      const open = answers.indexOf(null);
-      if (open < 0) return this.send({ answers });
-      setText(this.error, "Answer each question first, or dismiss them all.");
-      questions[open].element.querySelector("input")?.focus();
-    };
-    const buttons = [
-      button("button.primary", "Send answer", submit),
-      button("button.danger", "Dismiss", () => this.send({ reply: "reject" })),
-    ];
-    return [questions.map((each) => each.element), subject(details), this.actions(buttons)];
-  }
-
-  actions(...controls) {
-    return may("answer", this.prompt.stream)
-      ? el("div.actions", controls)
-      : el("p.note", "Your token can read this prompt, but not answer it.");
+  /** The card has the focus from its answer until the reader turns to something else. */
+  get isAttended() {
+    return this.entry.attempt && this.element.contains(document.activeElement);
   }
 
   async send(said) {
-    if (this.sending || isSettling()) return;
-    const { request_id, runtime, stream } = this.prompt;
-    this.setSending(true);
-    setText(this.error, "");
-    try {
-      await post("api/answer", { request_id, runtime, stream, ...said });
-      this.answered = true;
-      this.onanswered?.(said);
-    } catch (failure) {
-      this.failure = answerError(failure);
-      setText(this.error, this.failure);
-      this.onfailed?.();
-    }
-    this.setSending(false);
+    if (statusOf(this.entry).stage !== "open") return;
+    // Off the button, so that a second Enter presses nothing.
+    this.element.focus({ preventScroll: true });
+    await answer(this.entry, said);
+    if (statusOf(this.entry).stage === "done" || !this.isAttended) return;
+    keepingPlace(() => this.draw());
+    this.note.scrollIntoView({ block: "nearest" });
   }
 
-  setSending(sending) {
-    this.sending = sending;
-    // Not `disabled`, which would take the keyboard's focus away.
-    for (const each of this.element.querySelectorAll(".actions button"))
-      each.ariaDisabled = String(sending);
-    this.tick();
+  /** A card never shrinks here, since that would move the cards below it. */
+  draw() {
+    const status = statusOf(this.entry);
+    if (status.stage === "done") return this.drawResult(status);
+    const { at, expires_at, policy } = this.entry.prompt;
+    setText(this.policy, spelled(policy?.text ?? ""));
+    for (const each of this.element.querySelectorAll("[data-needs]"))
+      each.hidden = policy?.[each.dataset.needs] === false;
+    const left = expires_at * 1000 - now();
+    setText(this.waited, `Waiting ${span(now() - Date.parse(at))} · `);
+    setText(this.deadline, `expires in ${span(left)}`);
+    this.deadline.classList.toggle("urgent", left < SOON_MS);
+    setText(this.sending, status.stage === "sending" ? "Sending…" : "");
+    if (this.actions) setBusy(this.actions, status.stage !== "open");
+    const note = spelled(status.note ?? "").trim();
+    if (note === this.note.textContent) return;
+    this.note.style.minHeight = `${this.note.getBoundingClientRect().height}px`;
+    this.note.classList.add("used");
+    this.note.textContent = note;
+  }
+
+  drawResult(status) {
+    if (!this.isDone) {
+      if (this.element.contains(document.activeElement))
+        this.element.focus({ preventScroll: true });
+      this.body.inert = true;
+      this.element.classList.add("done");
+      this.element.append(el("div.result", el("div", this.result, this.next)));
+    }
+    const { runtime, details } = this.entry.prompt;
+    redraw(this.result, status, ({ result, tone, note }) => [
+      el(`strong.badge.${tone}`, visible(result)),
+      el("span.about", visible(`${runtime} · ${summary(details)}`)),
+      note && el("p.error", note),
+    ]);
+  }
+
+  /** Gives back the room that a longer note had. */
+  tighten() {
+    this.note.style.minHeight = "";
+    this.note.classList.toggle("used", this.note.textContent !== "");
+  }
+
+  /** Leaves only the result. */
+  collapse() {
+    this.body.remove();
+    this.next.remove();
+    this.element.classList.add("compact");
   }
 }

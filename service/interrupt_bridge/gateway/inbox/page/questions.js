@@ -1,20 +1,22 @@
-// A prompt's questions, as a form.
+// One of a prompt's questions, as a group of fields.
 
-import { el, visible } from "./dom.js";
+import { el } from "./dom.js";
+import { visible } from "./text.js";
 
 let groups = 0;
 
-/** `read()` gives the chosen labels, or null if a question is unanswered. */
+/** `read()` gives the chosen labels, or null if the question is unanswered. */
 export function question({ question: text, header, options, multiple, custom }) {
   const name = `question-${groups++}`;
-  const boxes = options.map(() => el("input", { type: multiple ? "checkbox" : "radio", name }));
-  const hint = options.length ? "Or in your own words" : "Your answer";
-  const own = custom !== false && el("input", { type: "text", placeholder: hint, ariaLabel: hint });
-  if (own && !multiple) {
+  const box = () => el("input", { type: multiple ? "checkbox" : "radio", name });
+  const boxes = options.map(box);
+  const own = custom !== false && el("textarea", { rows: 2, ariaLabel: "Your answer" });
+  // Beside options, typed words are one more option, so that the marks show what will be sent.
+  const ownBox = own && options.length > 0 && box();
+  if (ownBox)
     own.oninput = () => {
-      for (const box of boxes) box.checked = false;
+      ownBox.checked = Boolean(own.value.trim());
     };
-  }
   const element = el(
     "fieldset",
     el(
@@ -30,14 +32,12 @@ export function question({ question: text, header, options, multiple, custom }) 
         el("span.text", visible(label), description && el("small", visible(description))),
       ),
     ),
-    own,
+    ownBox ? el("div.option.own", el("label", ownBox, "In my own words"), own) : own,
   );
 
   function read() {
     const chosen = options.filter((_, place) => boxes[place].checked).map((each) => each.label);
-    // A single choice that was picked after typing wins, and the typed text stays in its field.
-    const typed = own ? own.value.trim() : "";
-    if (typed && (multiple || !chosen.length)) chosen.push(typed);
+    if (own.value?.trim() && (!ownBox || ownBox.checked)) chosen.push(own.value.trim());
     return chosen.length ? chosen : null;
   }
 

@@ -1,47 +1,35 @@
 // A card's way to its task: reading the recent output, and canceling.
 
 import { get, post } from "./api.js";
-import { button, el, plural, setText, visible } from "./dom.js";
-import { may, runtimeOf } from "./session.js";
-import { isSettling } from "./stillness.js";
-import { sentence } from "./words.js";
+import { confirmed } from "./confirm.js";
+import { button, el } from "./dom.js";
+import { keepingPlace } from "./place.js";
+import { may, runtimeOf } from "./state.js";
+import { visible } from "./text.js";
+import { plural } from "./words.js";
 
-const CANCEL = "Cancel task";
-
-export function taskTools(prompt, error) {
+export function taskTools(prompt, ...more) {
+  // A script's ask has no output, and is over once it is rejected.
+  if (prompt.durable) return el("footer", more);
   const task = { task_id: prompt.task_id, stream: prompt.stream };
   const output = el("div.output", { hidden: true });
 
   const show = button("button.quiet", "Recent output", async () => {
-    output.hidden = !output.hidden;
-    show.ariaExpanded = String(!output.hidden);
-    if (output.hidden) return;
-    output.replaceChildren("Loading…");
-    output.replaceChildren(
-      ...(await get("api/output", task).then(pieces, () => ["It could not be loaded. Try again."])),
-    );
+    const opens = output.hidden;
+    const shown = opens
+      ? await get("output", task).then(pieces, () => ["It could not be loaded. Try again."])
+      : [];
+    show.ariaExpanded = String(opens);
+    keepingPlace(() => Object.assign(output, { hidden: !opens }).replaceChildren(...shown));
   });
   show.ariaExpanded = "false";
 
-  const cancel = button("button.quiet", CANCEL, async () => {
-    if (isSettling()) return;
-    if (cancel.textContent === CANCEL) return setText(cancel, "Yes, cancel the task");
-    setText(cancel, "Canceling…");
-    try {
-      await post("api/cancel", task);
-    } catch (failure) {
-      setText(
-        error,
-        `${sentence(failure.message || "the task was not canceled")} Try again, or stop the agent in its own screen.`,
-      );
-    }
-    setText(cancel, CANCEL);
-  });
-  cancel.onblur = () => setText(cancel, CANCEL);
-
-  const cancels =
-    may("send", prompt.stream) && runtimeOf(prompt)?.commands?.includes("cancel") !== false;
-  return [el("footer", show, cancels && cancel), output];
+  // A cancel refuses the prompt too. After a rejection of its own, the next tool could already run.
+  const cancel =
+    may("send", prompt.stream) &&
+    runtimeOf(prompt)?.commands.includes("cancel") &&
+    confirmed("button.quiet", "Reject and stop", "Yes, stop the task", () => post("cancel", task));
+  return [el("footer", show, cancel, more), output];
 }
 
 function pieces({ pieces: found, earlier }) {
