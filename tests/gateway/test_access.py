@@ -11,6 +11,8 @@ def test_without_a_token_it_refuses_to_start(rig):
     done = rig.run("gateway", "--http-port", 0)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "BRIDGE_GATEWAY_TOKEN" in done.stderr
+    rig.run("tokens", "add", "ada")
+    assert rig.start("gateway").wait_ready().get(CARD).status_code == 200
 
 
 def test_only_the_cards_and_health_are_open(gateway):
@@ -21,6 +23,8 @@ def test_only_the_cards_and_health_are_open(gateway):
     for headers in wrong:
         for path in ("/", "/hub", "/hub/", "/metrics", "/other"):
             assert gateway.post(path, json={}, headers=headers).status_code == 401
+    for path in ("/", "/hub", "/hub/"):
+        assert rpc(gateway, "ListTasks", {}, path=path)["totalSize"] == 0
     assert gateway.get("/metrics", headers=BEARER).status_code == 200
     assert TOKEN not in gateway.stderr
 
@@ -32,6 +36,8 @@ def test_a_large_body_is_refused_before_it_is_read(gateway):
         with socket.create_connection(("127.0.0.1", gateway.port), timeout=30) as connection:
             connection.sendall((start + rest).encode())
             assert connection.recv(12) == b"HTTP/1.1 413"
+    largest = '{"jsonrpc": "2.0", "id": 1, "method": "a2a.interrupt.list"}'.ljust(1024 * 1024)
+    assert "result" in gateway.post("/", content=largest, headers=BEARER).json()
 
 
 def test_a_caller_works_only_in_the_configured_directories(rig, gateway):

@@ -30,6 +30,15 @@ async def answered(rig, resolution, *call, **options):
     return command, await calling
 
 
+async def assert_a_data_part_rejects(rig, gateway, asked):
+    name, is_question = asked["properties"]["id"], asked["type"] == "question.asked"
+    said = message({"request_id": name, "reply": "reject"}, taskId="t")
+    params = {"message": said, "configuration": {"returnImmediately": True}}
+    end = e.rejected(name) if is_question else e.replied(name, reply="reject")
+    command, result = await answered(rig, end, gateway, "SendMessage", params)
+    assert (command["request_id"], result["task"]["id"]) == (name, "t")
+
+
 async def test_the_extension_lists_and_answers(rig, gateway):
     rig.connect_by_hand()
     rig.send(e.asked("p"), e.question("q1"), e.question("q2"), task_id="t")
@@ -52,7 +61,7 @@ async def test_the_extension_lists_and_answers(rig, gateway):
         assert result == {"ok": True, "request_id": params["request_id"]}
 
 
-def test_the_extensions_errors_have_the_hubs_types(rig, gateway):
+async def test_the_extensions_errors_have_the_hubs_types(rig, gateway):
     rig.send(e.asked("p"), e.asked("late"), e.expired("late"), e.question("q"))
     rig.settle()
     for method, params, kind in [
@@ -65,13 +74,16 @@ def test_the_extensions_errors_have_the_hubs_types(rig, gateway):
         assert rpc(gateway, method, params, path="/hub")["data"]["type"] == kind
     assert "params.reply" in rpc(gateway, PERMISSION, {"request_id": "p", "reply": "ok"})["message"]
     assert rpc(gateway, QUESTION, {"request_id": "q", "answers": []})["code"] == -32602
+    rig.connect_by_hand()
+    said = {"request_id": "p", "reply": "once"}
+    assert (await answered(rig, e.replied("p"), gateway, PERMISSION, said, path="/hub"))[1]["ok"]
 
 
 @pytest.mark.parametrize(
     "prompts",
     [[e.asked("p")], [e.question("q"), e.question("q2")], [e.asked("p"), e.question("q")]],
 )
-def test_free_text_approves_nothing_and_is_told_how_to_answer(rig, gateway, prompts):
+async def test_free_text_approves_nothing_and_is_told_how_to_answer(rig, gateway, prompts):
     rig.connect_by_hand()
     rig.send(*prompts, task_id="t")
     rig.settle()
@@ -82,6 +94,7 @@ def test_free_text_approves_nothing_and_is_told_how_to_answer(rig, gateway, prom
         assert status["state"] == "TASK_STATE_INPUT_REQUIRED"
         assert "To answer, send the data part" in status["message"]["parts"][0]["text"]
     assert rig.commands() == []
+    await assert_a_data_part_rejects(rig, gateway, prompts[0])
 
 
 async def test_a_message_answers_where_it_can_mean_one_thing(rig, gateway):
@@ -108,6 +121,7 @@ async def test_a_message_answers_where_it_can_mean_one_thing(rig, gateway):
     assert (command["request_id"], command["reply"]) == ("p", "once")
 
 
+@pytest.mark.live
 def test_a_retry_of_an_unconfirmed_answer_has_no_effect_on_what_follows(rig, gateway):
     rig.connect_by_hand()
     rig.send(e.busy(), e.question("q"), task_id="t")
@@ -125,7 +139,7 @@ def test_a_retry_of_an_unconfirmed_answer_has_no_effect_on_what_follows(rig, gat
     assert [command["request_id"] for command in rig.commands()] == ["q"]
 
 
-def test_a_misspelt_or_empty_id_does_not_stand_for_whichever_prompt_waits(rig, gateway):
+async def test_a_misspelt_or_empty_id_does_not_stand_for_whichever_prompt_waits(rig, gateway):
     rig.connect_by_hand()
     rig.send(e.asked("p2"), task_id="t")
     rig.settle()
@@ -133,6 +147,7 @@ def test_a_misspelt_or_empty_id_does_not_stand_for_whichever_prompt_waits(rig, g
         assert "task" in send(gateway, named | {"reply": "once"}, taskId="t")
     assert "'id'" in send(gateway, {"id": "p1", "reply": "once"}, taskId="t")["message"]
     assert rig.commands() == []
+    await assert_a_data_part_rejects(rig, gateway, e.asked("p2"))
 
 
 async def test_text_picks_the_option_that_it_spells_exactly(rig, gateway):

@@ -23,8 +23,10 @@ from tests.support.a2a import (
     file,
     message,
     shared,
+    sign_in,
     start_gateway,
 )
+from tests.support.ports import LOCAL
 from tests.support.waiting import until
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))
@@ -162,9 +164,7 @@ def http(rig, hook):
     rig.send(e.asked("p"), e.question("q"), task_id="t")
     rig.send(e.busy("s"), e.idle("s"), task_id="done", directory="/srv/app")
     rig.settle()
-    with httpx.Client(
-        base_url=gateway.url, headers=BEARER | JSON, trust_env=False, timeout=30
-    ) as h:
+    with httpx.Client(base_url=gateway.url, headers=BEARER | JSON, **LOCAL, timeout=30) as h:
         yield h
 
 
@@ -238,6 +238,13 @@ def test_params_that_fail_only_in_conversion_are_the_callers_fault(http):
             INVALID_REQUEST,
             INVALID_PARAMS,
         )
+    part["file"]["bytes"] = "aGk="
+    for method, params in (
+        ("tasks/get", {"id": "t", "historyLength": 1}),
+        ("message/send", broken),
+    ):
+        call = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        assert "result" in check(http, call)
 
 
 def test_a_damaged_request_to_the_inbox_is_no_fault_of_the_server(rig, http):
@@ -245,14 +252,14 @@ def test_a_damaged_request_to_the_inbox_is_no_fault_of_the_server(rig, http):
     task = {"task_id": "t", "stream": rig.stream}
     search = {"text": "x", "runtime": "", "outcome": "", "days": 1, "before": {rig.stream: "1-1"}}
     routes = [
-        ("POST", "api/answer", prompt | {"reply": "once", "message": "m"}),
-        ("POST", "api/answer", prompt | {"request_id": "q", "answers": [["Yes"]]}),
-        ("POST", "api/cancel", task),
+        ("POST", "answer", prompt | {"reply": "once", "message": "m"}),
+        ("POST", "answer", prompt | {"request_id": "q", "answers": [["Yes"]]}),
+        ("POST", "cancel", task),
         ("POST", "sign-in", {"token": "x"}),
-        ("GET", "api/prompt", prompt),
-        ("GET", "api/output", task),
-        ("GET", "api/history", search),
-        ("GET", "api/history.csv", search),
+        ("GET", "prompt", prompt),
+        ("GET", "output", task),
+        ("GET", "history", search),
+        ("GET", "history.csv", search),
     ]
 
     @fuzzing
@@ -261,9 +268,9 @@ def test_a_damaged_request_to_the_inbox_is_no_fault_of_the_server(rig, http):
         verb, path, usual = route
         sent = data.draw(damaged([usual]))
         if verb == "POST":
-            response = http.post(f"/inbox/{path}", content=json.dumps(sent))
+            response = http.post(f"/api/v1/{path}", content=json.dumps(sent))
         else:
-            response = http.get(f"/inbox/{path}", params=as_query(sent))
+            response = http.get(f"/api/v1/{path}", params=as_query(sent))
         assert response.status_code < 500
 
     run()
@@ -275,7 +282,7 @@ def test_odd_headers_and_paths_are_no_fault_of_the_server(http):
         CARD,
         f"/runtimes/%ff%00{CARD}",
         "/inbox/",
-        "/inbox/api/me",
+        "/api/v1/me",
         "/inbox/static/%00",
         "/tasks/t?A2A-Version=%ff",
     )
@@ -283,7 +290,7 @@ def test_odd_headers_and_paths_are_no_fault_of_the_server(http):
     for name in names:
         for value in (b"[", b"Bearer \xff", b"bridge_sign_in=\xff.\xfe", b"9" * 5000):
             replies = [http.get(path, headers={name: value}) for path in paths]
-            for path in ("/", "/runtimes/%ff%00", "/inbox/sign-out"):
+            for path in ("/", "/runtimes/%ff%00", "/api/v1/sign-out"):
                 replies.append(http.post(path, json=call, headers={name: value}))
             assert [(name, value[:20], r.url) for r in replies if r.status_code >= 500] == []
 
@@ -306,7 +313,7 @@ def test_a_call_past_a_limit_is_told_the_limit(rig, http):
     assert not error(nested(28))
     assert not error([0] * 4900)
     answer = {"request_id": "q", "runtime": "default", "stream": rig.stream}
-    refused = http.post("/inbox/api/answer", json=answer | {"answers": [[]] * 100_000})
+    refused = http.post("/api/v1/answer", json=answer | {"answers": [[]] * 100_000})
     assert (refused.status_code, "5,000" in refused.text) == (400, True)
 
 
@@ -315,7 +322,7 @@ def test_a_request_that_is_never_finished_is_dropped(rig):
     rig.env["BRIDGE_TEST_REQUEST_SECONDS"] = 1
     gateway = start_gateway(rig)
     whole = b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n"
-    no_body = b"POST /inbox/sign-in HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n"
+    no_body = b"POST /api/v1/sign-in HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n"
     no_body += b"Content-Type: application/json\r\n\r\n"
     with ExitStack() as stack:
         files = []
@@ -324,6 +331,7 @@ def test_a_request_that_is_never_finished_is_dropped(rig):
             stack.enter_context(connection).sendall(sent)
             files.append(stack.enter_context(connection.makefile("rb")))
         assert [file.read()[9:12] for file in files] == [b"", b"", b"200", b"408"]
+    assert sign_in(gateway)
 
 
 def test_wrong_tokens_are_all_counted_and_seldom_logged(rig):
@@ -332,3 +340,4 @@ def test_wrong_tokens_are_all_counted_and_seldom_logged(rig):
         assert gateway.post("/", headers={"Authorization": f"Bearer no{n}"}).status_code == 401
     assert gateway.metric("bridge_gateway_refused_total", headers=BEARER, status="401") == 50
     assert len(until(lambda: gateway.logged("a wrong token"))) < 5
+    assert gateway.post("/", headers=BEARER).status_code == 200

@@ -128,6 +128,8 @@ def test_http_and_json_has_the_same_limits_and_errors_of_its_own_shape(rig, gate
     assert plain.headers["content-type"] == "application/json"
     assert rig.commands() == []
     assert "task" in send(gateway, metadata={"x": deep["a"]})
+    body = holding(0) | {"configuration": {"returnImmediately": True}}
+    assert "task" in gateway.post("/message:send", json=body, headers=HEADERS).json()
     for path in ("/hub/tasks", "/tenant/tasks"):
         assert gateway.get(path, headers=HEADERS).status_code == 404
 

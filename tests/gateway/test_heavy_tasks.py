@@ -9,10 +9,11 @@ import pytest
 from a2a import types
 from a2a.client import ClientConfig, ClientFactory
 
-from interrupt_bridge.client.tasks import TaskClient
+from interrupt_bridge.client.interrupts import Client
 from interrupt_bridge.store import bounded
 from tests.support import events as e
 from tests.support.a2a import BEARER, BINDINGS, connect, message, rpc, send, subscribe
+from tests.support.ports import LOCAL
 from tests.support.waiting import until
 
 AWKWARD = [
@@ -88,8 +89,8 @@ async def test_a_long_text_is_read_in_replies_of_bounded_size(rig, monkeypatch):
     rig.send(e.busy(), e.part("a", "text", "m", text=""), task_id="t")
     rig.send(*(e.delta("a", word) for word in words), e.delta("a", "end"))
     rig.settle()
-    async with TaskClient(rig.url, streams=rig.stream) as client:
-        connection, sizes = client._mailboxes[rig.stream].connection, []
+    async with Client(rig.url, streams=rig.stream) as client:
+        connection, sizes = client.scope.stores[rig.stream].connection, []
         run = connection.run
 
         async def measured(*arguments):
@@ -98,7 +99,7 @@ async def test_a_long_text_is_read_in_replies_of_bounded_size(rig, monkeypatch):
             return values
 
         monkeypatch.setattr(connection, "run", measured)
-        (piece,) = (await client.task("t")).output
+        (piece,) = (await client.tasks.read("t")).output
     assert piece.content == "".join(words) + "end"
     assert max(sizes) < bounded.PAGE_BYTES + 401_000 < sum(sizes)
 
@@ -134,7 +135,7 @@ def test_a_copy_of_an_answer_that_is_just_taking_effect_gets_the_task(rig, gatew
 async def test_a_client_with_the_usual_timeout_stays_while_a_person_thinks(rig, gateway):
     rig.send(e.asked("p"), task_id="t")
     rig.settle()
-    async with httpx.AsyncClient(headers=BEARER, trust_env=False) as http:
+    async with httpx.AsyncClient(headers=BEARER, **LOCAL) as http:
         streams = []
         for binding in BINDINGS:
             config = ClientConfig(httpx_client=http, supported_protocol_bindings=[binding])

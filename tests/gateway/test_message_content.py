@@ -93,6 +93,7 @@ def test_what_cannot_be_used_is_refused_by_name(rig, gateway):
     both = {"message": message("hi", metadata=shared("a/b")), "metadata": shared("a/c")}
     assert "metadata.shared.model differs" in rpc(gateway, "SendMessage", both)["message"]
     assert rig.commands() == []
+    assert "task" in send(gateway, "hi", *[{"a": 1}] * 32, metadata=shared("a/b"))
 
 
 def test_a_session_is_continued_only_within_the_allowed_directories(rig, gateway):
@@ -143,6 +144,8 @@ def test_a_context_that_works_outside_the_allowed_directories_is_out_of_reach(ri
         body, headers = {"message": message("hi", **fields)}, BEARER | {"A2A-Version": "1.0"}
         assert gateway.post("/message:send", json=body, headers=headers).status_code == 400
     assert rig.commands() == []
+    bind(rig, "default", "c", "ses_c", "/srv/app")
+    assert "task" in send(gateway, contextId="c", metadata=shared(session="ses_c"))
 
 
 def test_a_context_stays_with_its_runtime(rig, gateway):

@@ -5,9 +5,10 @@ import json
 
 import pytest
 
-from interrupt_bridge.client.tasks import TaskClient
+from interrupt_bridge.client.interrupts import Client
 from interrupt_bridge.gateway.listener import Listener, Queued
 from tests.support import events as e
+from tests.support.tiers import short_and_full
 from tests.support.waiting import eventually
 
 
@@ -16,7 +17,7 @@ async def client(rig):
     rig.worker()
     rig.send(e.busy(), e.part("text", "text", "m", text=""), task_id="t")
     rig.settle()
-    async with TaskClient(rig.url, streams=rig.stream) as client:
+    async with Client(rig.url, streams=rig.stream) as client:
         yield client
 
 
@@ -50,19 +51,20 @@ async def test_a_snapshot_after_any_update_is_followed_by_exactly_the_rest(rig, 
     for event in (*step(1), *step(2)):
         rig.send(event)
         await eventually(rig.caught_up)
-        snapshots.append(await client.task("t"))
+        snapshots.append(await client.tasks.read("t"))
     rig.send(e.idle())
     rig.settle()
     log = rig.log()
     assert [await updates_after(each, log) for each in snapshots] == [log[n:] for n in range(2, 8)]
 
 
-async def test_a_snapshot_taken_while_the_worker_commits_is_true_to_its_offset(rig, client):
+@pytest.mark.parametrize("steps", short_and_full(25, 100))
+async def test_a_snapshot_taken_while_the_worker_commits_is_true_to_its_offset(rig, client, steps):
     snapshots = []
-    for n in range(100):
+    for n in range(steps):
         for event in step(n):
             rig.send(event)
-            snapshots.append(await client.task("t"))
+            snapshots.append(await client.tasks.read("t"))
     rig.send(e.idle())
     rig.settle()
     log = rig.log()
@@ -71,11 +73,11 @@ async def test_a_snapshot_taken_while_the_worker_commits_is_true_to_its_offset(r
         assert later == not_counted_in(snapshot.task, log)
         pieces = [piece.content for piece in snapshot.output]
         pieces += [body(u)["artifact"]["parts"][0]["text"] for u in later if "artifactUpdate" in u]
-        assert "".join(pieces) == "".join(f"word{n} " for n in range(100))
+        assert "".join(pieces) == "".join(f"word{n} " for n in range(steps))
 
 
 async def test_an_event_id_may_have_any_form_and_another_streams_task_is_left_out(rig, client):
-    snapshot = await client.task("t")
+    snapshot = await client.tasks.read("t")
     rig.send(*step(1), e.idle())
     rig.settle()
     log, elsewhere = rig.log(), rig.log()

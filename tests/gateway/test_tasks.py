@@ -1,7 +1,23 @@
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from a2a import types
 
 from tests.support import events as e
-from tests.support.a2a import BEARER, Stream, connect, request, rpc, send, state, subscribe
+from tests.support.a2a import (
+    BEARER,
+    Stream,
+    connect,
+    request,
+    rpc,
+    send,
+    start_gateway,
+    state,
+    subscribe,
+)
+from tests.support.rig import Rig
+from tests.support.tiers import short_and_full
 from tests.support.waiting import eventually, until
 
 
@@ -32,15 +48,16 @@ async def test_a_stop_with_a_stream_open_logs_no_error(rig, gateway):
     assert '"level": "error"' not in gateway.stderr
 
 
-async def test_streams_that_join_at_any_moment_have_no_gap_or_repeat(rig, gateway):
+@pytest.mark.parametrize("count", short_and_full(60, 300))
+async def test_streams_that_join_at_any_moment_have_no_gap_or_repeat(rig, gateway, count):
     rig.send(e.busy(), e.part("text", "text", "m", text=""), task_id="t")
     rig.settle()
-    words = [f"word{n} " for n in range(300)]
+    words = [f"word{n} " for n in range(count)]
     async with connect(gateway) as client:
         streams, opening = [], []
         for n, word in enumerate(words):
             rig.send(e.delta("text", word), e.asked(f"p{n}"), e.replied(f"p{n}"))
-            if n % 30 == 0:
+            if n % (count // 10) == 0:
                 streams.append(subscribe(client, "t"))
                 opening.append(asyncio.create_task(streams[-1].next()))
             await asyncio.sleep(0)
@@ -51,7 +68,7 @@ async def test_streams_that_join_at_any_moment_have_no_gap_or_repeat(rig, gatewa
             assert stream.texts() == ["".join(words)]
             updates = [event["statusUpdate"] for event in stream.seen if "statusUpdate" in event]
             numbers = [update["metadata"]["shared"]["stream"]["sequence"] for update in updates]
-            assert numbers == list(range(603 - len(numbers), 603))
+            assert numbers == list(range(2 * count + 3)[-len(numbers) :])
             waited = stream.task["status"]["state"] == "TASK_STATE_INPUT_REQUIRED"
             assert (numbers[0] % 2 == 1) == waited
 
@@ -147,3 +164,51 @@ async def test_the_hubs_stream_says_working_and_a_resent_prompt_joins_it(rig, ga
     assert first.texts() == resent.texts() == ["So far"]
     assert len(rig.commands()) == 1
     assert rig.briefs()[1] == "input-required asked p1"
+
+
+async def test_the_hubs_retry_gets_a_task_that_ended_while_the_gateway_was_away(rig, gateway):
+    def say_go(hub):
+        return Stream(hub.send_message(request("go", contextId="c")))
+
+    async def play(stream):
+        task_id = (await stream.next())["task"]["id"]
+        rig.send(e.started(), e.busy(), task_id=task_id, context_id="c")
+        rig.send(e.part(task_id, "text", task_id, text="Done"), e.idle())
+        return task_id
+
+    rig.connect_by_hand()
+    async with connect(gateway, "/hub") as hub:
+        await (lost := say_go(hub)).next()
+        gateway.kill()
+    first = lost.task["id"]
+    rig.send(e.started(), e.busy(), task_id=first, context_id="c")
+    rig.send(e.part("text", "text", "m", text="Done"), e.idle())
+    rig.settle()
+    async with connect(restarted := start_gateway(rig), "/hub") as hub:
+        assert await (retry := say_go(hub)).finish() == ["completed"]
+        assert (retry.task["id"], retry.texts(), len(rig.commands())) == (first, ["Done"], 1)
+
+        # Once the hub has had a task's end, the same words begin a new turn.
+        second = await play(again := say_go(hub))
+        assert (await again.finish())[-1] == "completed"
+        third = (await say_go(hub).next())["task"]["id"]
+    async with connect(restarted, "/hub") as hub:
+        await hub.cancel_task(types.CancelTaskRequest(id=third))
+        fourth = (await say_go(hub).next())["task"]["id"]
+    assert [command["task_id"] for command in rig.commands()] == [first, second, third, fourth]
+
+
+def test_an_answer_is_not_refused_afterwards_for_a_task_id_that_another_stream_has(rig):
+    with Rig(rig.url) as other:
+        rig.env["BRIDGE_STREAM"] = f"{rig.stream},{other.stream}"
+        rig.worker()
+        gateway = start_gateway(rig)
+        rig.connect_by_hand()
+        for each, context in ((rig, "ours"), (other, "theirs")):
+            each.send(e.asked("p"), task_id="t", context_id=context)
+            each.settle()
+        with ThreadPoolExecutor() as pool:
+            reply = pool.submit(send, gateway, {"reply": "once"}, contextId=e.ROOT)
+            until(rig.commands)
+            rig.send(e.replied("p"))
+            assert reply.result()["task"]["contextId"] == "ours"

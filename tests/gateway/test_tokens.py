@@ -3,20 +3,27 @@
 import asyncio
 import json
 import re
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import takewhile
 
 import httpx
 import pytest
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from prometheus_client import CollectorRegistry
 
-from interrupt_bridge import health
 from interrupt_bridge.gateway import access, app
 from interrupt_bridge.gateway.a2a import extensions
-from interrupt_bridge.settings import GatewayOptions
-from tests.acp.support import scripted
+from interrupt_bridge.serve import health
+from interrupt_bridge.settings.services import GatewayOptions
+from interrupt_bridge.store.tokens import Tokens, digest_of
+from interrupt_contracts import api
+from tests.agents.acp.support import scripted
+from tests.faults.test_topologies import cluster  # noqa: F401
 from tests.support import events as e
-from tests.support.a2a import CARD, PERMISSION, message, shared, start_gateway
+from tests.support.a2a import CARD, PERMISSION, message, send, shared, start_gateway
+from tests.support.ports import LOCAL
+from tests.support.redis_server import documented_users
 from tests.support.rig import Rig
 from tests.support.waiting import eventually, until
 
@@ -26,8 +33,15 @@ ANSWERING |= {"message/send", "message/stream"}
 CANCELING = {"CancelTask", "tasks/cancel"}
 V03 = ["message/send", "message/stream", "tasks/get", "tasks/cancel", "tasks/resubscribe"]
 METHODS = [*JsonRpcDispatcher.METHOD_TO_MODEL, *extensions.METHODS, *V03]
-READING = re.compile(r".*(:subscribe|/pushNotificationConfigs.*)")
-"""Routes of HTTP+JSON that a reader may use with another verb than GET."""
+READING = re.compile(r".*(:subscribe|/pushNotificationConfigs.*|/(renew|pair|end-device|push-.*))")
+"""Routes that a reader may use with another verb than GET."""
+API_NEEDS = {
+    "/api/v1/me": "token",
+    **dict.fromkeys(("/api/v1/answer", "/api/v1/dismiss"), "answer"),
+    **dict.fromkeys(("/api/v1/send", "/api/v1/cancel", "/api/v1/away"), "send"),
+    **dict.fromkeys(("/api/v1/asks", "/api/v1/asks/bobs-task"), "ask"),
+}
+"""The API's other routes need `read`."""
 VERSION = {"A2A-Version": "1.0"}
 SECRETS = "bobs-runtime", "bobs-task", "bobs-context", "bobs-command", "bobs-session"
 
@@ -63,9 +77,9 @@ def params_for(method, everything):
 
 def every_route():
     checks = health.health_routes([], CollectorRegistry())
-    for route in app.routes(None, None, GatewayOptions(), None, checks):
+    for route in app.routes(None, None, None, GatewayOptions(), None, checks):
         path = re.sub(r"\{runtime\S*?\}", "bobs-runtime", route.path)
-        for verb in route.methods - {"HEAD"}:
+        for verb in getattr(route, "methods", set()) - {"HEAD"}:
             yield verb, re.sub(r"\{\S*?\}", "bobs-task", path)
 
 
@@ -81,14 +95,28 @@ def bobs(rig, gateway):
 
 def test_every_route_and_method_needs_a_token_and_its_level(rig, gateway, bobs):
     reader, answerer = add(rig, "reader", "--can", "read"), add(rig, "answerer")
+    sender = add(rig, "sender", "--can", "send")
+    machine = add(rig, "machine", "--can", "connect", "--runtime", "bobs-*")
+    script = add(rig, "script", "--can", "ask", "--runtime", "*")
     wrong = {"Authorization": "Bearer ibt_wrong"}
     assert {path for path, need in access.PATHS.items() if need == "nothing"} >= OPEN
     for verb, path in every_route():
         if access.of_path(path) == "nothing":
-            assert path in OPEN or path.startswith("/inbox")
+            assert path in OPEN or path.startswith(("/inbox", "/api/v1/sign-"))
             continue
         for headers in ({}, wrong):
             assert gateway.request(verb, path, json={}, headers=headers).status_code == 401, path
+        refused = gateway.request(verb, path, json={}, headers=script).status_code == 403
+        assert refused == (API_NEEDS.get(path) not in ("token", "ask")), path
+        if path.startswith(api.PREFIX):
+            statuses = [
+                gateway.request(
+                    verb, f"{path}?stream=x", json={"stream": "x"}, headers=who
+                ).status_code
+                for who in (machine, reader, answerer, sender)
+            ]
+            weaker = ["token", "read", "answer", "send", "ask"].index(API_NEEDS.get(path, "read"))
+            assert [status == 403 for status in statuses] == [n < weaker for n in range(4)], path
         if verb != "GET":
             refused = gateway.request(verb, path, json={}, headers=reader).status_code == 403
             assert refused == (not READING.fullmatch(path)), path
@@ -110,6 +138,10 @@ def test_every_route_and_method_needs_a_token_and_its_level(rig, gateway, bobs):
     )
     assert "can send" in begin.json()["error"]["message"]
     assert rig.commands("bobs-runtime") == []
+    at_once = {"message": message("hi"), "configuration": {"returnImmediately": True}}
+    call(gateway, sender, "SendMessage", at_once)
+    assert [command["text"] for command in rig.commands("bobs-runtime")] == ["hi"]
+    assert gateway.get("/metrics", headers=reader).status_code == 200
 
 
 def test_another_persons_runtime_is_like_one_that_does_not_exist(rig, gateway, bobs):
@@ -132,12 +164,11 @@ def test_another_persons_runtime_is_like_one_that_does_not_exist(rig, gateway, b
             )
             assert unnamed(theirs) == unnamed(absent), (verb, path)
             continue
+        if path.startswith(api.PREFIX):
+            continue  # The next test has these.
         if verb == "GET" or path.startswith("/inbox"):
-            body = {"request_id": "bobs-request", "task_id": "bobs-task", "reply": "once"}
-            body |= {"runtime": "bobs-runtime", "stream": rig.stream}
-            if not path.endswith("/events"):
-                found = gateway.request(verb, path, json=body, headers=ada)
-                assert not any(secret in found.text for secret in SECRETS), path
+            found = gateway.request(verb, path, json={}, headers=ada)
+            assert not any(secret in found.text for secret in SECRETS), path
             continue
         for method in METHODS:
             theirs = call(gateway, ada, method, params_for(method, bobs), path)
@@ -148,6 +179,11 @@ def test_another_persons_runtime_is_like_one_that_does_not_exist(rig, gateway, b
     assert call(gateway, ada, "ListTasks", {}).json()["result"]["totalSize"] == 0
     assert call(gateway, ada, "a2a.interrupt.list", {}).json()["result"] == {"items": []}
     assert gateway.get("/metrics", headers=ada).status_code == 403
+    bob = add(rig, "bob", "--can", "read", "--runtime", "bobs-*")
+    for method in ("GetTask", "ListTasks", "a2a.interrupt.list"):
+        assert "bobs-command" in call(gateway, bob, method, params_for(method, bobs)).text
+    assert "bobs-command" in gateway.get("/tasks/bobs-task", headers=bob | VERSION).text
+    assert gateway.get(f"/runtimes/bobs-runtime{CARD}", headers=bob).status_code == 200
 
     rig.connect_by_hand("ada-laptop~2")
     sent = {
@@ -167,6 +203,108 @@ def test_another_persons_runtime_is_like_one_that_does_not_exist(rig, gateway, b
     }
     assert ["names no session" in each for each in refusals] == [True]
     assert rig.commands("bobs-runtime") == []
+    assert "task" in send(gateway, metadata=shared(session="bobs-resting"))
+    assert [command["session_id"] for command in rig.commands("bobs-runtime")] == ["bobs-resting"]
+
+
+def test_the_api_gives_a_runtime_to_its_own_token_alone(rig, gateway, bobs):
+    ada = add(rig, "ada", "--can", "send", "--runtime", "ada-*")
+    bob = add(rig, "bob", "--can", "send", "--runtime", "bobs-*")
+    rig.send(e.part("a", "text", "m", "bobs-session", text="bobs-words"), runtime="bobs-runtime")
+    rig.settle()
+    wanted = {"request_id": "bobs-request", "task_id": "bobs-task", "reply": "once"}
+    wanted |= {"runtime": "bobs-runtime", "stream": rig.stream, "after": "0-0"}
+
+    def read(name, headers):
+        url = f"{gateway.url}/api/v1/{name}"
+        params = {} if name.startswith("history") else wanted  # There an id is a filter.
+        with httpx.stream("GET", url, params=params, headers=headers, **LOCAL) as reply:
+            lines = takewhile(
+                lambda line: line not in ("event: ready", "event: alive"), reply.iter_lines()
+            )
+            # An error may repeat the id that was asked for.
+            return reply.status_code, "bobs-" in "".join(lines).replace("bobs-request", "")
+
+    reads = {"me": 200, "events": 200, "history": 200, "history.csv": 200, "history-names": 200}
+    reads |= {"history.jsonl": 200, "pending": 200, "prompt": 404, "output": 404}
+    for name, status in reads.items():
+        assert (read(name, ada), read(name, bob)) == ((status, False), (200, True)), name
+
+    del wanted["after"]
+    wanted["session_id"] = "bobs-session"
+    for name, status in {"sessions": 200, "session": 404}.items():
+        for path in (name, f"{name}/events"):
+            assert (read(path, ada), read(path, bob)) == ((status, False), (200, True)), path
+            reads[path] = status
+    wanted |= {"after": "0-0", "session_id": None}
+
+    writes = {"answer": e.replied("bobs-request"), "cancel": e.abort("bobs-session")}
+    for done, (name, effect) in enumerate(writes.items()):
+        post = partial(gateway.post, f"/api/v1/{name}", json=wanted)
+        assert post(headers=ada).status_code == 404
+        assert len(rig.commands("bobs-runtime")) == done
+        with ThreadPoolExecutor() as pool:
+            reply = pool.submit(post, headers=bob)
+            until(lambda: len(rig.commands("bobs-runtime")) > done)  # noqa: B023
+            rig.send(effect, runtime="bobs-runtime")
+            assert reply.result().status_code == 200
+
+    rig.settle()
+    assert (read("updates", ada), read("updates", bob)) == ((404, False), (200, True))
+    assert read("completeness", bob) == (200, False)
+    begin = partial(gateway.post, "/api/v1/send", json=wanted | {"text": "hi"})
+    assert [begin(headers=who).status_code for who in (ada, bob)] == [409, 200]
+    assert [command.get("text") for command in rig.commands("bobs-runtime")[2:]] == ["hi"]
+    rig.connect_by_hand("bobs-runtime", problems=["is stuck"])
+    assert (read("doubts", ada), read("doubts", bob)) == ((200, False), (200, True))
+
+    away = partial(gateway.post, "/api/v1/away", json=wanted | {"on": True})
+    assert [away(headers=who).status_code for who in (ada, bob)] == [400, 200]
+
+    rig.connect_by_hand("bobs-runtime", until=1)
+    reader = add(rig, "reader", "--can", "read")
+    dismiss = partial(gateway.post, "/api/v1/dismiss", json=wanted)
+    assert [dismiss(headers=who).status_code for who in (ada, reader, bob)] == [400, 403, 200]
+    assert not rig.redis.hexists(rig.key("connectors"), "bobs-runtime")
+    routes = {path for _, path in every_route() if path.startswith(api.PREFIX)}
+    others = "updates", "completeness", "send", "doubts", "dismiss", "away", "sign-in", "sign-out"
+    others += "renew", "pair", "devices", "end-device"  # These name no runtime.
+    others += "asks", "asks/bobs-task"  # See test_asks.py.
+    others += "push-key", "push-on", "push-off", "push-test"
+    assert routes == {api.PREFIX + name for name in (*reads, *writes, *others)}
+
+
+def test_revoke_says_what_the_person_still_holds(server):
+    server.client.execute_command("ACL SETUSER blind on >pw ~* +@all -scan")
+    blind = {"BRIDGE_REDIS_URL": f"redis://blind:pw@127.0.0.1:{server.port}"}
+    with Rig(server.url, stream="a") as rig:
+        add(rig, "bob", "--stream", "a", "--stream", "b")
+        add(rig, "bob", "--stream", "x{c}", "--can", "send", "--runtime", "ci-*")
+        add(rig, "ada", "--stream", "d")
+        assert rig.run("tokens", "revoke", "bob").stdout.splitlines() == [
+            "Revoked bob on a.",
+            "bob can still answer on b, for runtimes *.",
+            "bob can still send on x{c}, for runtimes ci-*.",
+            "To end that too: interrupt-bridge tokens revoke bob --stream b --stream 'x{c}'",
+        ]
+        missed = rig.run("tokens", "revoke", "bob")
+        assert (missed.returncode, "can still answer on b" in missed.stdout) == (1, True)
+        last = rig.run("tokens", "revoke", "bob", "--stream", "b", "--stream", "x{c}")
+        assert last.stdout == "Revoked bob on b, x{c}.\n"
+
+        add(rig, "eve", "--stream", "a", "--stream", "b")
+        said = rig.run("tokens", "revoke", "eve", env=blind).stdout
+        assert "can still answer on b" in said
+        assert "cannot search every stream" in said
+
+
+@pytest.mark.live
+def test_revoke_and_reset_find_the_streams_of_every_node_of_a_cluster(cluster):  # noqa: F811
+    with Rig(cluster[0].url, stream="a") as rig:
+        for stream in "abc":  # Each is on another node.
+            add(rig, "bob", "--stream", stream)
+        assert "--stream b --stream c" in rig.run("tokens", "revoke", "bob").stdout
+        assert rig.run("tokens", "reset").stdout.endswith("on a, b, c.\n")
 
 
 async def test_a_revoked_token_stops_on_every_replica_and_its_streams_end(rig, gateway, bobs):
@@ -176,14 +314,15 @@ async def test_a_revoked_token_stops_on_every_replica_and_its_streams_end(rig, g
     assert json.loads(rig.run("tokens", "list", "--json").stdout)["can"] == "answer"
     body = {"jsonrpc": "2.0", "id": 1, "method": "SubscribeToTask", "params": {"id": "bobs-task"}}
     async with (
-        httpx.AsyncClient(
-            headers=ada | {"A2A-Version": "1.0"}, trust_env=False, timeout=30
-        ) as http,
+        httpx.AsyncClient(headers=ada | {"A2A-Version": "1.0"}, **LOCAL, timeout=30) as http,
         http.stream("POST", second.url, json=body) as stream,
     ):
-        assert "bobs-command" in await anext(lines := stream.aiter_lines())
+        lines = stream.aiter_lines()
+        assert "bobs-command" in await anext(lines)
         assert rig.run("tokens", "revoke", "ada").returncode == 0
-        assert not any([line async for line in lines if line.startswith("data")])
+        # A clean end would pass for the end of the task.
+        with pytest.raises(httpx.RemoteProtocolError):
+            await anext(line async for line in lines if line.startswith("data"))
     assert call(gateway, ada, "ListTasks", {}).status_code == 401
     assert rig.run("tokens", "revoke", "ada").returncode == 1
 
@@ -207,6 +346,7 @@ def test_a_record_grants_only_the_stream_that_holds_it(rig, bobs):
         ada = add(other, "ada", "--can", "send")
         gateway = rig.start("gateway", env=both).wait_ready()
         assert call(gateway, ada, "GetTask", {"id": "bobs-task"}).json()["error"]["code"] == -32001
+        assert "result" in call(gateway, add(rig, "bob"), "GetTask", {"id": "bobs-task"}).json()
 
 
 async def test_only_a_delivered_answer_under_a_named_token_is_verified(rig, gateway):
@@ -235,22 +375,29 @@ async def test_only_a_delivered_answer_under_a_named_token_is_verified(rig, gate
     ]
 
 
-def test_the_documented_set_up_for_a_team(start_redis, tmp_path):
-    server = start_redis()
-    page = (Path(__file__).parents[2] / "docs/teams.md").read_text()
-    for rule in re.findall(r"^ACL SETUSER .*", page, re.MULTILINE):
-        server.client.execute_command(*rule.split())
+# What a connector's Redis user was given before there was `connect`. It must go on working.
+READ_AND_WRITTEN = "connectors commands:* context:* directory:* submitted state meta"
+CONNECTOR = (
+    "user connector on >PASSWORD ~runtime-events"
+    + "".join(f" ~{{runtime-events}}:{key}" for key in READ_AND_WRITTEN.split())
+    + " %R~{runtime-events}:pending %R~{runtime-events}:open +eval +evalsha +time +xadd +xread"
+    + " +xrange +xdel +get +set +hget +hmget +hset +hdel +zscore +zrangebyscore +zadd +zrem"
+)
 
-    def user(name, streams):
+
+def test_the_documented_redis_users_and_a_direct_connector(start_redis, tmp_path):
+    server = start_redis(*documented_users(), CONNECTOR)
+
+    def user(name):
         url = f"redis://{name}:PASSWORD@127.0.0.1:{server.port}"
-        return {"BRIDGE_REDIS_URL": url, "BRIDGE_STREAM": streams, "BRIDGE_CHANNEL": ""}
+        return {"BRIDGE_REDIS_URL": url, "BRIDGE_STREAM": "", "BRIDGE_CHANNEL": ""}
 
-    with Rig(server.url, stream="ada") as rig:
-        rig.env = user("bridge", "ada,build")
+    with Rig(server.url, stream="runtime-events") as rig:
+        rig.env = user("bridge")
         worker = rig.worker("--interrupt-ttl", "1h")
-        ada, grace = add(rig, "ada", "--can", "send"), add(rig, "grace", "--stream", "build")
+        ada, grace = add(rig, "ada", "--can", "send"), add(rig, "grace", "--runtime", "build")
         gateway = rig.start("gateway", "--directory", tmp_path).wait_ready()
-        connector = rig.start("acp", "--", *scripted(tmp_path), env=user("ada-connector", "ada"))
+        connector = rig.start("acp", "--", *scripted(tmp_path), env=user("connector"))
         until(connector.ready)
 
         steps = json.dumps([["touch", "marker"], ["touch", "second"]])
@@ -262,15 +409,43 @@ def test_the_documented_set_up_for_a_team(start_redis, tmp_path):
             "reply": "once",
         }
         assert call(gateway, grace, PERMISSION, said).json()["error"]["code"] == -32044
-        assert call(gateway, ada, PERMISSION, said).json()["result"]["ok"]
+        reply = call(gateway, ada, PERMISSION, said).json()
+        assert reply.get("result", {}).get("ok"), (reply, server.client.acl_log())
         until(lambda: sum("asked" in brief for brief in rig.briefs()) == 2)
         assert "error" not in call(gateway, ada, "CancelTask", {"id": task["id"]}).json()
         assert (tmp_path / "marker").exists()
         assert connector.stop() == 0
 
-        audited = rig.run("history", "--json", "--by", "ada", env=user("auditor", "ada,build"))
+        audited = rig.run("history", "--json", "--by", "ada", env=user("auditor"))
         assert json.loads(audited.stdout)["verified"] is True
         assert server.client.acl_log() == []
         assert worker.metric("bridge_failures_total") == 0
-        for forbidden in (("history",), ("tokens", "list"), ("pending", "--stream", "build")):
-            assert "permissions" in rig.run(*forbidden, env=user("ada-connector", "ada")).stderr
+        for forbidden in (("history",), ("tokens", "list")):
+            assert "permissions" in rig.run(*forbidden, env=user("connector")).stderr
+            assert rig.run(*forbidden).returncode == 0
+
+
+def test_a_token_expires_and_shows_its_last_use(rig, gateway):
+    def listed():
+        rows = map(json.loads, rig.run("tokens", "list", "--json").stdout.splitlines())
+        return {row["name"]: row for row in rows}
+
+    ada, brief = add(rig, "ada", "--expires", "90d"), add(rig, "bob", "--expires", "0.001s")
+    assert listed()["ada"]["last_used"] is None
+    assert [call(gateway, who, "ListTasks", {}).status_code for who in (ada, brief)] == [200, 401]
+    rows = listed()
+    assert rows["ada"]["created"] <= rows["ada"]["last_used"] < rows["ada"]["expires"]
+    assert (rows["bob"]["expired"], rows["bob"]["last_used"]) == (True, None)
+    assert "expired" in rig.run("tokens", "list").stdout
+    assert call(gateway, add(rig, "bob"), "ListTasks", {}).status_code == 200
+    for flags in (("--expires", "6M"), ("--can", "connect")):
+        assert rig.run("tokens", "add", "eve", *flags).returncode == 2
+
+
+async def test_a_use_that_is_noted_after_the_revocation_leaves_nothing(rig, bridge):
+    keyring, store = bridge.scope.keyring(), Tokens(bridge._connection, rig.stream)
+    secrets = {name: await keyring.add(name, "read", ("*",)) for name in ("ada", "bob")}
+    await keyring.revoke("bob")
+    for name, secret in secrets.items():
+        await store.note_use(digest_of(secret), name)
+    assert list(await store.last_uses()) == ["ada"]

@@ -1,35 +1,29 @@
-"""Puts the gateway's routes together, behind the check of the token."""
+"""Puts the gateway's routes together. `guard.Guard` goes in front of them."""
 
 from collections.abc import Sequence
 
-from prometheus_client import CollectorRegistry
-from starlette.applications import Starlette
-from starlette.routing import Route
+from starlette.routing import BaseRoute, Route
 
-from interrupt_bridge.client.grants import Keyring
-from interrupt_bridge.client.tasks import TaskClient
+from interrupt_bridge.client.keyring import Keyring
 from interrupt_bridge.gateway.a2a.routes import Endpoints
+from interrupt_bridge.gateway.api import routes as api
 from interrupt_bridge.gateway.fanout import Fanout
-from interrupt_bridge.gateway.guard import Guard
 from interrupt_bridge.gateway.inbox import routes as inbox
-from interrupt_bridge.settings import GatewayOptions
+from interrupt_bridge.notify.web_push import WebPush
+from interrupt_bridge.settings.services import GatewayOptions
 
 
 def routes(
     fanout: Fanout,
     keyring: Keyring,
+    web_push: WebPush,
     options: GatewayOptions,
     runtime: str | None,
     health: Sequence[Route],
-) -> list[Route]:
-    return [*health, *inbox.routes(fanout, keyring), *Endpoints(fanout, options, runtime).routes()]
-
-
-def guarded(
-    served: list[Route],
-    client: TaskClient,
-    keyring: Keyring,
-    options: GatewayOptions,
-    registry: CollectorRegistry,
-) -> Guard:
-    return Guard(Starlette(routes=served), client, keyring, registry, options.public_url)
+) -> list[BaseRoute]:
+    return [
+        *health,
+        *inbox.routes(),
+        *api.routes(fanout, keyring, web_push, options, runtime),
+        *Endpoints(fanout, options, runtime).routes(),
+    ]

@@ -8,7 +8,7 @@ from contextlib import aclosing, asynccontextmanager
 import msgspec
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from interrupt_bridge.client.tasks import TaskClient
+from interrupt_bridge.client.interrupts import Client
 from interrupt_bridge.errors import BridgeError, LogGap
 from interrupt_bridge.gateway.listener import Listener, Queued
 from interrupt_bridge.jobs import Backoff, run_together
@@ -32,7 +32,7 @@ class _Entry(msgspec.Struct):
 
 
 class Fanout:
-    def __init__(self, client: TaskClient, registry: CollectorRegistry) -> None:
+    def __init__(self, client: Client, registry: CollectorRegistry) -> None:
         self._client = client
         self._listeners: dict[str, set[Listener]] = {}
         self._following = asyncio.Event()

@@ -113,8 +113,8 @@ class Listener:
             run.append(self._take())
             size += len(entry.text)
         for run in runs.values():
-            self._joined.append(joined := _decoded(run[-1]))
-            (part,) = joined["artifactUpdate"]["artifact"]["parts"]
+            self._joined.append(_decoded(run[-1]))
+            (part,) = self._joined[-1]["artifactUpdate"]["artifact"]["parts"]
             part["text"] = "".join(entry.text for entry in run)
         if not self._entries:
             # The flood is likely to go on. Meanwhile the log is read, and other tasks are served.

@@ -3,7 +3,9 @@
 import json
 from typing import Any
 
+import msgspec
 from a2a.server.jsonrpc_models import JSONParseError
+from a2a.server.request_handlers import RequestHandler
 from a2a.server.request_handlers.response_helpers import build_error_response
 from a2a.server.routes import create_jsonrpc_routes
 from a2a.server.routes.rest_dispatcher import RestDispatcher
@@ -14,7 +16,7 @@ from a2a.utils.error_handlers import build_rest_error_payload
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from interrupt_bridge.client.tasks import TaskClient
+from interrupt_bridge.client.interrupts import Client
 from interrupt_bridge.gateway import json_limits
 from interrupt_bridge.gateway.a2a import extensions, v03_params
 from interrupt_bridge.gateway.a2a.handler import Handler
@@ -24,7 +26,7 @@ PLAIN = "application/json"
 NOT_JSON = f"send {PLAIN}"
 
 
-async def json_rpc(request: Request, handler: Handler, client: TaskClient) -> Response:
+async def json_rpc(request: Request, handler: Handler, client: Client) -> Response:
     if not _is_json(request):
         return JSONResponse(build_error_response(None, a2a.ContentTypeNotSupportedError(NOT_JSON)))
     try:
@@ -34,12 +36,17 @@ async def json_rpc(request: Request, handler: Handler, client: TaskClient) -> Re
     if problem := json_limits.problem(body) or v03_params.problem(body) or _listing_problem(body):
         return JSONResponse(_refusal(body, problem))
     if _is_extension_call(body):
-        return JSONResponse(await extensions.call(client, body))
+        reply = msgspec.json.encode(await extensions.call(client, body))
+        return Response(reply, media_type=PLAIN)
     if _version_is_too_long(request):
         return JSONResponse(build_error_response(_id_of(body), a2a.VersionNotSupportedError()))
-    (standard,) = create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True)
-    response: Response = await standard.endpoint(request)
-    return response
+
+    async def dispatch(to: RequestHandler) -> Response:
+        (standard,) = create_jsonrpc_routes(to, "/", enable_v0_3_compat=True)
+        response: Response = await standard.endpoint(request)
+        return response
+
+    return await handler.large_replies.respond(dispatch, handler)
 
 
 async def rest(request: Request, handler: Handler, operation: str) -> Response:
@@ -52,7 +59,9 @@ async def rest(request: Request, handler: Handler, operation: str) -> Response:
             payload["error"]["code"] = 415  # It is the body's type, and not a part's.
         response = _rest_error(payload)
     else:
-        response = await getattr(RestDispatcher(handler), operation)(request)
+        response = await handler.large_replies.respond(
+            lambda to: getattr(RestDispatcher(to), operation)(request), handler
+        )
     # Only the handler's InternalError has details. It means that a part of the bridge is away.
     if response.status_code == 500 and "details" in (
         failed := json.loads(bytes(response.body))["error"]

@@ -6,9 +6,11 @@ from typing import Any
 from a2a.types import AgentCard
 from google.protobuf.json_format import ParseDict
 
-from interrupt_bridge.client.tasks import Connected
+from interrupt_bridge.client.runtimes import RuntimeInfo
+from interrupt_bridge.gateway.a2a import session_query
 from interrupt_bridge.gateway.a2a.content import MODEL, SESSION
-from interrupt_bridge.gateway.a2a.extensions import CODES, LIST_METHOD, LISTS_BY_TYPE, REPLY_METHODS
+from interrupt_bridge.gateway.a2a.extensions import LIST_METHOD, LISTS_BY_TYPE, REPLY_METHODS
+from interrupt_bridge.gateway.error_table import ERRORS
 
 FOLLOW = {
     "id": "follow",
@@ -32,14 +34,14 @@ def _opencode_a2a_uri(name: str) -> str:
 OPENCODE_A2A_HINTS = _opencode_a2a_uri("stream-hints")
 
 
-def extensions(connected: list[Connected], recipient: Connected | None) -> list[dict[str, Any]]:
+def extensions(connected: list[RuntimeInfo], recipient: RuntimeInfo | None) -> list[dict[str, Any]]:
     """`recipient` is the runtime that gets this gateway's messages, if there is one."""
     provider = {"provider": (recipient or connected[0]).declared.provider} if connected else {}
-    found: list[dict[str, Any]] = []
+    offered: list[dict[str, Any]] = []
 
     def offer(description: str, *uris: str, **params: object) -> None:
         about = {"description": description} | ({"params": params} if params else {})
-        found.extend({"uri": uri} | about for uri in uris)
+        offered.extend({"uri": uri} | about for uri in uris)
 
     offer("Ids and order in `shared.stream`.", "urn:a2a:stream-hints/v1")
     offer(
@@ -57,11 +59,19 @@ def extensions(connected: list[Connected], recipient: Connected | None) -> list[
         offer("Lists the prompts that wait.", _opencode_a2a_uri(uri), methods=methods, **provider)
     if any("answer" in each.declared.commands for each in connected):
         uris = "urn:a2a:interactive-interrupt/v1", _opencode_a2a_uri("interactive-interrupt")
-        errors = {"business_codes": CODES}
+        errors = {"business_codes": dict(row.code for row in ERRORS.values() if row.code)}
         offer("Answers a prompt.", *uris, methods=REPLY_METHODS, errors=errors, **provider)
-    if recipient is None:
-        return found
-    if "same_session" in recipient.declared.prompt_fields:
+    offer(
+        "Lists sessions and their messages.",
+        session_query.URI,
+        methods=session_query.METHODS,
+        pagination=session_query.PAGINATION,
+        **provider,
+    )
+    # A message that names a session goes to that session's runtime, and not to the recipient.
+    if any(
+        each.takes("prompt") and "same_session" in each.declared.prompt_fields for each in connected
+    ):
         offer(
             "Continues the session that a message names.",
             *("urn:a2a:session-binding/v1", _opencode_a2a_uri("session-binding")),
@@ -70,6 +80,8 @@ def extensions(connected: list[Connected], recipient: Connected | None) -> list[
             supported_metadata=["shared.session.id", "opencode.directory"],
             **provider,
         )
+    if recipient is None:
+        return offered
     if "model" in recipient.declared.prompt_fields:
         offer(
             "Runs the turn on the model that a message names.",
@@ -83,13 +95,13 @@ def extensions(connected: list[Connected], recipient: Connected | None) -> list[
         "urn:a2a-interrupt-bridge:subagent-policy:v1",
         **recipient.declared.subagent_policy.model_dump(),
     )
-    return found
+    return offered
 
 
 def build(
     interfaces: dict[str, str],
-    connected: list[Connected],
-    recipient: Connected | None,
+    connected: list[RuntimeInfo],
+    recipient: RuntimeInfo | None,
     name: str | None,
     *,
     push: bool,

@@ -37,10 +37,10 @@ class Content:
 
     @property
     def extras(self) -> list[object]:
-        """For the message's digest. Empty for plain text, so that it equals the first release's."""
+        """For the message's digest. Empty for plain text, as in the digests that are stored."""
         files = [file.model_dump() for file in self.files.values()]
-        given = files, self.model and self.model.model_dump(), self.session_id
-        return list(given) if any(given) else []
+        extras = files, self.model and self.model.model_dump(), self.session_id
+        return list(extras) if any(extras) else []
 
 
 def read(request: types.SendMessageRequest) -> Content:
@@ -76,8 +76,8 @@ def _file(part: types.Part, place: str) -> File:
         name, media_type = part.filename or "data.json", "application/json"
     elif part.HasField("raw"):
         raw, name = part.raw, part.filename or "file"
-        given = part.media_type or mimetypes.types_map.get(posixpath.splitext(name)[1].lower())
-        media_type = (given or "application/octet-stream").partition(";")[0].strip().lower()
+        declared = part.media_type or mimetypes.types_map.get(posixpath.splitext(name)[1].lower())
+        media_type = (declared or "application/octet-stream").partition(";")[0].strip().lower()
     else:
         raise a2a.InvalidParamsError(f"{place} has no text, raw or data")
     if not _MEDIA_TYPE.fullmatch(media_type):
@@ -98,11 +98,9 @@ def _with_integers(value: object) -> object:
         return {name: _with_integers(inner) for name, inner in value.items()}
     if isinstance(value, list):
         return list(map(_with_integers, value))
-    return (
-        int(value)
-        if isinstance(value, float) and abs(value) <= 2**53 and value.is_integer()
-        else value
-    )
+    if isinstance(value, float) and abs(value) <= 2**53 and value.is_integer():
+        return int(value)
+    return value
 
 
 def _of_metadata(sources: list[Json]) -> Content:

@@ -8,7 +8,8 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 
 from interrupt_bridge.client import protobuf_fit
 from interrupt_bridge.client.snapshots import Snapshot
-from interrupt_bridge.lifecycle import prompt_text, usage, wire
+from interrupt_bridge.display import prompt_text
+from interrupt_bridge.lifecycle import usage, wire
 from interrupt_bridge.lifecycle.states import TaskState
 from interrupt_contracts.events import Reply
 
@@ -16,11 +17,19 @@ Json = dict[str, Any]
 Update = types.TaskStatusUpdateEvent | types.TaskArtifactUpdateEvent
 
 WAITING = wire.STATES[TaskState.INPUT_REQUIRED]
+FEW_PROMPTS = 2
+SMALL_OUTPUT = 16 * 1024
 
 
 def interrupt_of(asked: Json) -> Json:
     interrupt: Json = asked["metadata"]["shared"]["interrupt"]
     return interrupt
+
+
+def is_small(snapshot: Snapshot) -> bool:
+    """Whether it is converted so quickly that it need not queue for a thread."""
+    output = sum(len(piece.content) + 100 for piece in snapshot.output)
+    return len(snapshot.asked) <= FEW_PROMPTS and output <= SMALL_OUTPUT
 
 
 def task(snapshot: Snapshot, opening: Json | None = None) -> types.Task:
@@ -55,9 +64,6 @@ def update(entry: Json) -> Update:
         return ParseDict(artifact, types.TaskArtifactUpdateEvent(), ignore_unknown_fields=True)
     body = entry["statusUpdate"]
     status, shared = body["status"], body["metadata"]["shared"]
-    ids = {name: body[name] for name in ("taskId", "contextId")}
-    if "message" in status:
-        status["message"] |= ids  # The first release's workers leave them out.
     if status["state"] == WAITING and "interrupt" in shared:
         status["message"] = wire.agent_message(
             shared["stream"]["event_id"],
@@ -99,6 +105,9 @@ def how_to(interrupts: list[Json]) -> str:
     lines = []
     for interrupt in interrupts[:10]:
         details = interrupt["details"]
+        if details.get("answer_in"):
+            lines.append(prompt_text.render(details))  # Its text says where to answer.
+            continue
         request = f'"request_id": {json.dumps(interrupt["request_id"])}'
         if interrupt["type"] == "permission":
             first, *others = map(json.dumps, details.get("replies") or get_args(Reply))

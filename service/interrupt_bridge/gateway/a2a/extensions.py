@@ -2,16 +2,21 @@
 
 from typing import Any
 
-from a2a.server.jsonrpc_models import InternalError, InvalidParamsError, JSONRPCError
+from a2a.server.jsonrpc_models import InvalidParamsError, JSONRPCError
 from a2a.server.request_handlers.response_helpers import build_error_response
+from a2a.utils.errors import JSON_RPC_ERROR_CODE_MAP
 from jsonrpc.jsonrpc2 import JSONRPC20Response  # type: ignore[import-untyped]
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from interrupt_bridge import errors
 from interrupt_bridge.client.interrupts import Client
-from interrupt_bridge.gateway.a2a.convert import with_text
-from interrupt_bridge.validation import first_problem
+from interrupt_bridge.errors import first_problem
+from interrupt_bridge.gateway.a2a import session_query
+from interrupt_bridge.gateway.a2a.convert import FEW_PROMPTS, with_text
+from interrupt_bridge.gateway.error_table import ERRORS, kind_of
+from interrupt_bridge.gateway.heavy import in_background
 from interrupt_contracts.events import Id, Reply
+from interrupt_contracts.updates import StatusUpdate
 
 REPLY_METHODS = {
     "reply_permission": "a2a.interrupt.permission.reply",
@@ -20,25 +25,12 @@ REPLY_METHODS = {
 }
 LIST_METHOD = "a2a.interrupt.list"
 LISTS_BY_TYPE = {"permission": "opencode.permissions.list", "question": "opencode.questions.list"}
-METHODS = (*REPLY_METHODS.values(), LIST_METHOD, *LISTS_BY_TYPE.values())
-
-# The codes that this extension usually has for the first three mean other things in A2A 1.0.
-# So these differ: the card lists them, and each error also carries its name.
-CODES = {
-    "INTERRUPT_REQUEST_NOT_FOUND": -32044,
-    "INTERRUPT_REQUEST_EXPIRED": -32047,
-    "INTERRUPT_TYPE_MISMATCH": -32048,
-    "RUNTIME_OFFLINE": -32050,
-    "ANSWER_UNCONFIRMED": -32051,
-}
-TYPES: dict[type[errors.BridgeError], str] = {
-    errors.UnknownRequest: "INTERRUPT_REQUEST_NOT_FOUND",
-    errors.AlreadyAnswered: "INTERRUPT_REQUEST_NOT_FOUND",
-    errors.RequestExpired: "INTERRUPT_REQUEST_EXPIRED",
-    errors.WrongAnswerType: "INTERRUPT_TYPE_MISMATCH",
-    errors.RuntimeOffline: "RUNTIME_OFFLINE",
-    errors.AnswerUnconfirmed: "ANSWER_UNCONFIRMED",
-}
+METHODS = (
+    *REPLY_METHODS.values(),
+    LIST_METHOD,
+    *LISTS_BY_TYPE.values(),
+    *session_query.METHODS.values(),
+)
 
 
 class Addressed(BaseModel):
@@ -70,13 +62,13 @@ async def call(client: Client, request: dict[str, Any]) -> dict[str, Any]:
 
 
 async def _run(client: Client, method: str, params: object) -> dict[str, Any]:
+    if method in session_query.METHODS.values():
+        return await session_query.run(client.scope, method, params)
     if method not in REPLY_METHODS.values():
-        items = await _items(client)
-        return {
-            "items": [
-                i for i in items if method in (LIST_METHOD, LISTS_BY_TYPE[i["interrupt_type"]])
-            ]
-        }
+        waiting = [update async for update in client.pending()]
+        if len(waiting) <= FEW_PROMPTS:
+            return {"items": _items(method, waiting)}
+        return {"items": await in_background(lambda: _items(method, waiting))}
     answer: dict[str, Any]
     if method == REPLY_METHODS["reply_permission"]:
         answer = PermissionReply.model_validate(params).model_dump() | {"type": "permission"}
@@ -89,7 +81,7 @@ async def _run(client: Client, method: str, params: object) -> dict[str, Any]:
     return {"ok": True, "request_id": answer["request_id"]}
 
 
-async def _items(client: Client) -> list[dict[str, Any]]:
+def _items(method: str, waiting: list[StatusUpdate]) -> list[dict[str, Any]]:
     return [
         {
             "request_id": interrupt.request_id,
@@ -100,15 +92,15 @@ async def _items(client: Client) -> list[dict[str, Any]]:
             "details": with_text(interrupt.details.to_wire()),
             "expires_at": interrupt.expires_at,
         }
-        async for update in client.pending()
+        for update in waiting
         if (interrupt := update.interrupt) and interrupt.details
+        if method in (LIST_METHOD, LISTS_BY_TYPE[interrupt.type])
     ]
 
 
 def _failure(error: errors.BridgeError) -> JSONRPCError:
-    if name := TYPES.get(type(error)):
-        data = {"type": name, "reason": type(error).__name__}
-        return JSONRPCError(code=CODES[name], message=str(error), data=data)
-    if isinstance(error, errors.RedisUnavailable | errors.NewerFormat):
-        return InternalError(message=str(error))
-    return InvalidParamsError(message=str(error))
+    row = ERRORS[kind_of(error)]
+    if row.code is None:
+        return JSONRPCError(code=JSON_RPC_ERROR_CODE_MAP[row.a2a_error], message=str(error))
+    data = {"type": row.code[0], "reason": type(error).__name__}
+    return JSONRPCError(code=row.code[1], message=str(error), data=data)

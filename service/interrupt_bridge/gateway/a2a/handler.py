@@ -1,8 +1,8 @@
 """A2A's methods, for a2a-sdk's dispatcher."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import AsyncExitStack, aclosing, contextmanager
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -14,22 +14,25 @@ from a2a.utils import errors as a2a
 from a2a.utils import task as paging
 
 from interrupt_bridge import errors
-from interrupt_bridge.client.grants import Forbidden
-from interrupt_bridge.client.pushes import TaskPushes
+from interrupt_bridge.client.interrupts import Client
+from interrupt_bridge.client.pushes import Push, TaskPushes
 from interrupt_bridge.client.snapshots import Snapshot
-from interrupt_bridge.client.tasks import ListPosition, TaskClient
-from interrupt_bridge.gateway.a2a import convert, push_configs
+from interrupt_bridge.gateway.a2a import convert, hub_retries, push_configs
 from interrupt_bridge.gateway.a2a.card import OPENCODE_A2A_HINTS
-from interrupt_bridge.gateway.a2a.hub import HubStream, explanation
+from interrupt_bridge.gateway.a2a.hub import HubStream, as_opening, explanation
+from interrupt_bridge.gateway.a2a.large_replies import LargeReplies
 from interrupt_bridge.gateway.a2a.messages import MessageRouter, Received
+from interrupt_bridge.gateway.a2a.task_listing import filter_of, place_in
+from interrupt_bridge.gateway.error_table import ERRORS, kind_of
 from interrupt_bridge.gateway.fanout import Fanout
+from interrupt_bridge.gateway.heavy import in_background
 from interrupt_bridge.gateway.listener import Listener
-from interrupt_bridge.lifecycle import wire
-from interrupt_bridge.lifecycle.records import Task
 from interrupt_bridge.notify.allowed_urls import AllowedUrls
 from interrupt_contracts.updates import TERMINAL_STATES
 
 PAGE_SIZE = 50
+PAGE_BYTES = 8 * 1024 * 1024
+"""A listing's page ends early once its tasks are this large."""
 QUIET_SECONDS = 300
 """A task can be forgotten without an update, so a stream this quiet checks that it still exists."""
 
@@ -38,14 +41,8 @@ QUIET_SECONDS = 300
 def _as_a2a_errors() -> Iterator[None]:
     try:
         yield
-    except Forbidden as error:
-        raise a2a.UnsupportedOperationError(str(error)) from None
-    except (errors.RuntimeOffline, errors.AnswerUnconfirmed) as error:
-        raise a2a.InternalError(str(error)) from None
-    except (errors.AnswerError, errors.AmbiguousId, errors.SettingError) as error:
-        raise a2a.InvalidParamsError(str(error)) from None
     except errors.BridgeError as error:
-        raise a2a.InternalError(str(error)) from None
+        raise ERRORS[kind_of(error)].a2a_error(str(error)) from None
 
 
 class Handler(RequestHandler):
@@ -53,7 +50,7 @@ class Handler(RequestHandler):
 
     def __init__(
         self,
-        client: TaskClient,
+        client: Client,
         fanout: Fanout,
         router: MessageRouter,
         push_allowed: AllowedUrls | None,
@@ -65,6 +62,7 @@ class Handler(RequestHandler):
         self._router = router
         self._push_allowed = push_allowed
         self._hub = hub
+        self.large_replies = LargeReplies()
 
     @validate_request_params
     async def on_message_send(
@@ -76,7 +74,9 @@ class Handler(RequestHandler):
                 snapshot = await self._existing(received.task_id)
             else:
                 snapshot = await self._settled(received.task_id)
-            return await self._task(snapshot, context, _wants_history(params.configuration))
+            if snapshot.task.ended:
+                await self._note_end_given(snapshot)
+            return await self._reply(snapshot, context, _wants_history(params.configuration))
 
     @validate_request_params
     async def on_message_send_stream(
@@ -89,7 +89,7 @@ class Handler(RequestHandler):
                 yield (
                     explanation(unclear)
                     if self._hub
-                    else await self._task(await self._existing(received.task_id), context, history)
+                    else await self._reply(await self._existing(received.task_id), context, history)
                 )
                 return
             async with aclosing(self._follow(received.task_id, context, history)) as events:
@@ -113,7 +113,7 @@ class Handler(RequestHandler):
     ) -> types.Task:
         paging.validate_history_length(params)
         with _as_a2a_errors():
-            return await self._task(
+            return await self._reply(
                 await self._existing(params.id), context, _wants_history(params)
             )
 
@@ -124,19 +124,23 @@ class Handler(RequestHandler):
         paging.validate_history_length(params)
         size = params.page_size if params.HasField("page_size") else PAGE_SIZE
         paging.validate_page_size(size)
-        after = _place(params.page_token) if params.page_token else None
+        after = place_in(params.page_token) if params.page_token else None
         with _as_a2a_errors():
-            page, following, total = await self._client.tasks(
-                _filter(params), after, size, params.include_artifacts
+            page, following, total = await self._client.tasks.page(
+                filter_of(params), after, size, False
             )
-            # A message may hold a megabyte of files, so a listing has it only on request.
-            tasks = [await self._task(each, context, params.history_length > 0) for each in page]
+            tasks, size_so_far = list[types.Task](), 0
+            for place, listed in enumerate(page):
+                if size_so_far > PAGE_BYTES:
+                    following = page[place - 1].task.state_at, page[place - 1].task.id
+                    break
+                tasks.append(await self._listed(listed, params, context))
+                size_so_far += tasks[-1].ByteSize()
         token = following and paging.encode_page_token(f"{following[0]} {following[1]}")
-        return types.ListTasksResponse(
-            tasks=tasks,
-            next_page_token=token or "",
-            page_size=size,
-            total_size=total,
+        return self.large_replies.stand_in_for(
+            types.ListTasksResponse(
+                tasks=tasks, next_page_token=token or "", page_size=size, total_size=total
+            )
         )
 
     @validate_request_params
@@ -148,19 +152,24 @@ class Handler(RequestHandler):
             if snapshot.task.ended:
                 raise a2a.TaskNotCancelableError("the task has ended")
             try:
-                snapshot = await self._client.cancel(snapshot)
+                snapshot = await self._client.tasks.cancel(snapshot)
             except errors.RuntimeOffline as error:
                 raise a2a.TaskNotCancelableError(str(error)) from None
             if not snapshot.task.ended:
                 raise a2a.InternalError("the cancel is queued but not confirmed; is a worker up?")
-            return await self._task(snapshot, context, history=True)
+            await self._note_end_given(snapshot)
+            return await self._reply(snapshot, context, history=True)
 
     async def on_create_task_push_notification_config(
         self, params: types.TaskPushNotificationConfig, context: ServerCallContext
     ) -> types.TaskPushNotificationConfig:
         with _as_a2a_errors():
-            pushes = await self._pushes(params.task_id)
-            await pushes.put(push := push_configs.checked(params, self._push_allowed))
+            snapshot = await self._task_for_push(params.task_id)
+            push = push_configs.checked(params, self._push_allowed)
+            push.after, push.announces = snapshot.offset, True
+            pushes = self._client.tasks.pushes(snapshot.stream, snapshot.task.id)
+            async with pushes.room_for(push.id):
+                await pushes.put(push)
         return push_configs.shown(push)
 
     async def on_get_task_push_notification_config(
@@ -176,8 +185,10 @@ class Handler(RequestHandler):
         self, params: types.ListTaskPushNotificationConfigsRequest, context: ServerCallContext
     ) -> types.ListTaskPushNotificationConfigsResponse:
         with _as_a2a_errors():
-            found = await (await self._pushes(params.task_id)).all()
-        return types.ListTaskPushNotificationConfigsResponse(configs=map(push_configs.shown, found))
+            stored = await (await self._pushes(params.task_id)).all()
+        return types.ListTaskPushNotificationConfigsResponse(
+            configs=map(push_configs.shown, stored)
+        )
 
     async def on_delete_task_push_notification_config(
         self, params: types.DeleteTaskPushNotificationConfigRequest, context: ServerCallContext
@@ -189,26 +200,46 @@ class Handler(RequestHandler):
         raise a2a.UnsupportedOperationError("there is no extended card")
 
     async def _receive(self, params: types.SendMessageRequest) -> Received:
-        configuration = params.configuration
-        paging.validate_history_length(configuration)
-        if not configuration.HasField("task_push_notification_config"):
-            return await self._router.receive(params)
-        push = push_configs.checked(configuration.task_push_notification_config, self._push_allowed)
+        wanted = params.configuration
+        paging.validate_history_length(wanted)
+        if wanted.HasField("task_push_notification_config"):
+            push = push_configs.checked(wanted.task_push_notification_config, self._push_allowed)
+            received = await self._receive_with(push, params)
+        else:
+            received = await self._router.receive(params, _nothing_to_check)
+        # Another stream may have a task with this id, and it is too late to refuse for that.
+        self._client = self._client.of_stream(received.stream)
+        return received
+
+    async def _receive_with(self, push: Push, params: types.SendMessageRequest) -> Received:
+        """The message has no effect unless its configuration can be stored, and the reverse."""
         # From before the message, so that none of its task's updates is missed.
         before = await self._client.offsets()
-        received = await self._router.receive(params)
-        snapshot = await self._existing(received.task_id, output=False)
-        push.task_id, push.after = received.task_id, before[snapshot.stream]
-        await self._client.pushes(snapshot).put(push)
+        reserved: dict[tuple[str, str], TaskPushes] = {}
+
+        async def reserve(stream: str, task_id: str) -> None:
+            if (stream, task_id) not in reserved:
+                pushes = self._client.tasks.pushes(stream, task_id)
+                await rooms.enter_async_context(pushes.room_for(push.id))
+                reserved[stream, task_id] = pushes
+
+        async with AsyncExitStack() as rooms:
+            received = await self._router.receive(params, reserve)
+            await reserve(received.stream, received.task_id)  # For a message that had no effect.
+            push.task_id, push.after = received.task_id, before[received.stream]
+            await reserved[received.stream, received.task_id].put(push)
         return received
 
     async def _pushes(self, task_id: str) -> TaskPushes:
+        return self._client.tasks.pushes((await self._task_for_push(task_id)).stream, task_id)
+
+    async def _task_for_push(self, task_id: str) -> Snapshot:
         if self._push_allowed is None:
             raise a2a.PushNotificationNotSupportedError
-        return self._client.pushes(await self._existing(task_id, output=False))
+        return await self._existing(task_id, output=False)
 
     async def _existing(self, task_id: str, *, output: bool = True) -> Snapshot:
-        snapshot = await self._client.task(task_id, output=output)
+        snapshot = await self._client.tasks.read(task_id, output=output)
         if snapshot is None:
             raise a2a.TaskNotFoundError
         return snapshot
@@ -216,12 +247,38 @@ class Handler(RequestHandler):
     async def _task(
         self, snapshot: Snapshot, context: ServerCallContext, history: bool
     ) -> types.Task:
-        task = convert.task(
-            snapshot, await self._client.first_message(snapshot) if history else None
-        )
-        if OPENCODE_A2A_HINTS in context.requested_extensions:
-            convert.hint_in_artifacts(task)
-        return task
+        opening = await self._client.tasks.first_message(snapshot) if history else None
+
+        def converted() -> types.Task:
+            task = convert.task(snapshot, opening)
+            if OPENCODE_A2A_HINTS in context.requested_extensions:
+                convert.hint_in_artifacts(task)
+            return task
+
+        return converted() if convert.is_small(snapshot) else await in_background(converted)
+
+    async def _reply(
+        self, snapshot: Snapshot, context: ServerCallContext, history: bool
+    ) -> types.Task:
+        return self.large_replies.stand_in_for(await self._task(snapshot, context, history))
+
+    async def _listed(
+        self, snapshot: Snapshot, params: types.ListTasksRequest, context: ServerCallContext
+    ) -> types.Task:
+        if params.include_artifacts:  # Read one by one, since the page may end before this task.
+            whole = await self._client.of_stream(snapshot.stream).tasks.read(snapshot.task.id)
+            snapshot = whole or snapshot
+        await asyncio.sleep(0)
+        # A message may hold a megabyte of files, so a listing has it only on request.
+        return await self._task(snapshot, context, params.history_length > 0)
+
+    async def _opening_for_hub(self, snapshot: Snapshot, context: ServerCallContext) -> types.Task:
+        task = await self._task(replace(snapshot, output=[]), context, history=False)
+        return self.large_replies.stand_in_for(as_opening(task))
+
+    async def _note_end_given(self, snapshot: Snapshot) -> None:
+        if self._hub:
+            await hub_retries.note_end_given(self._client, snapshot)
 
     async def _settled(self, task_id: str) -> Snapshot:
         """The task once it has ended, or waits for a person."""
@@ -241,17 +298,21 @@ class Handler(RequestHandler):
         hub = HubStream() if self._hub else None
         async with self._fanout.listen(task_id) as listener:
             snapshot = await self._existing(task_id)
-            for event in (
-                hub.from_snapshot(snapshot)
-                if hub
-                else [await self._task(snapshot, context, history)]
-            ):
-                yield event
-                await asyncio.sleep(0)  # The hub may get many, and others wait.
+            if hub:
+                yield await self._opening_for_hub(snapshot, context)
+                for update in hub.from_snapshot(snapshot):
+                    if _is_last(update):
+                        await self._note_end_given(snapshot)
+                    yield update
+                    await asyncio.sleep(0)  # The hub may get many, and others wait.
+            else:
+                yield await self._reply(snapshot, context, history)
             # A stream may stay open for days, and has no more use for the text.
             snapshot = replace(snapshot, asked=[], output=[])
             async with aclosing(self._entries(listener, snapshot)) as entries:
                 async for entry in entries:
+                    if _state(entry) in TERMINAL_STATES:
+                        await self._note_end_given(snapshot)
                     for event in hub.updates(entry) if hub else [convert.update(entry)]:
                         if OPENCODE_A2A_HINTS in context.requested_extensions:
                             convert.hint_in_artifacts(event)
@@ -273,28 +334,20 @@ class Handler(RequestHandler):
             yield entry
 
 
+async def _nothing_to_check(stream: str, task_id: str) -> None:
+    pass
+
+
+def _is_last(update: convert.Update) -> bool:
+    return (
+        isinstance(update, types.TaskStatusUpdateEvent)
+        and types.TaskState.Name(update.status.state) in TERMINAL_STATES
+    )
+
+
 def _state(entry: convert.Json) -> str | None:
     return entry["statusUpdate"]["status"]["state"] if "statusUpdate" in entry else None
 
 
 def _wants_history(params: types.GetTaskRequest | types.SendMessageConfiguration) -> bool:
     return not params.HasField("history_length") or params.history_length > 0
-
-
-def _filter(params: types.ListTasksRequest) -> Callable[[Task], bool] | None:
-    state = types.TaskState.Name(params.status) if params.status else None
-    since = params.status_timestamp_after.ToMilliseconds()
-    if not (params.context_id or state or since):
-        return None
-    return lambda task: (
-        params.context_id in ("", task.context)
-        and state in (None, wire.STATES[task.state])
-        and task.state_at >= since
-    )
-
-
-def _place(token: str) -> ListPosition:
-    at, _, task_id = paging.decode_page_token(token).partition(" ")
-    if not (at.isascii() and at.isdigit() and len(at) < 20 and task_id):
-        raise a2a.InvalidParamsError("pageToken is not one of this agent's")
-    return int(at), task_id

@@ -28,14 +28,9 @@ class HubStream:
         self._held: dict[str, Json] = {}
         """The same, of those that it shows as interrupted."""
 
-    def from_snapshot(self, snapshot: Snapshot) -> Iterator[types.Task | Update]:
+    def from_snapshot(self, snapshot: Snapshot) -> Iterator[Update]:
         """The hub takes neither output nor prompts from a Task, so they follow it as updates."""
-        record, first = snapshot.task, convert.task(snapshot)
-        first.ClearField("artifacts")
-        first.status.ClearField("message")
-        if first.status.state != types.TaskState.TASK_STATE_SUBMITTED:
-            first.status.state = types.TaskState.TASK_STATE_WORKING
-        yield first
+        record = snapshot.task
         ids = {"taskId": record.id, "contextId": record.context}
         for number, piece in enumerate(snapshot.output):
             whole = Piece(piece.artifact_id, piece.kind, piece.content, append=False)
@@ -53,16 +48,12 @@ class HubStream:
         if output := entry.get("artifactUpdate"):
             yield self._output(output)
             return
-        status, shared = (
-            entry["statusUpdate"]["status"],
-            entry["statusUpdate"]["metadata"]["shared"],
-        )
+        status = entry["statusUpdate"]["status"]
+        shared = entry["statusUpdate"]["metadata"]["shared"]
         if "message" in status:
             # The hub shows no failed state, and appends this to the agent's text. Set it apart.
-            text = (part := status["message"]["parts"][0])["text"]
-            part["text"] = (
-                f"\n\nError: {text}" if status["state"] == FAILED else f"\n\n({text})\n\n"
-            )
+            part, failed = status["message"]["parts"][0], status["state"] == FAILED
+            part["text"] = f"\n\nError: {part['text']}" if failed else f"\n\n({part['text']})\n\n"
         if status["state"] == WAITING:
             status["state"] = WORKING  # Or the hub would hang up.
         interrupt = shared.get("interrupt", {})
@@ -95,6 +86,14 @@ class HubStream:
                 parts = [{"data": call | {"status": "interrupted"}}]
                 output = output | {"artifact": artifact | {"parts": parts}}
         return convert.update({"artifactUpdate": output})
+
+
+def as_opening(task: types.Task) -> types.Task:
+    """Changes a task into the first event of the hub's stream, which must not end it."""
+    task.status.ClearField("message")
+    if task.status.state != types.TaskState.TASK_STATE_SUBMITTED:
+        task.status.state = types.TaskState.TASK_STATE_WORKING
+    return task
 
 
 def explanation(snapshot: Snapshot) -> types.Message:

@@ -20,7 +20,8 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from interrupt_bridge.client.tasks import TaskClient, runtime_for_messages
+from interrupt_bridge.client import runtimes
+from interrupt_bridge.client.interrupts import Client
 from interrupt_bridge.errors import BridgeError
 from interrupt_bridge.gateway.a2a import bindings, card
 from interrupt_bridge.gateway.a2a.handler import Handler
@@ -28,7 +29,7 @@ from interrupt_bridge.gateway.a2a.messages import MessageRouter
 from interrupt_bridge.gateway.access import ONE_RUNTIME, client_of
 from interrupt_bridge.gateway.fanout import Fanout
 from interrupt_bridge.notify.allowed_urls import AllowedUrls
-from interrupt_bridge.settings import GatewayOptions
+from interrupt_bridge.settings.services import GatewayOptions
 
 HUB = "/hub"
 PING_SECONDS = 3
@@ -66,15 +67,15 @@ class Endpoints:
     def _push_allowed(self) -> AllowedUrls | None:
         return AllowedUrls(self.options.push_allow) if self.options.push_allow else None
 
-    def _scope(self, request: Request) -> tuple[TaskClient, str | None]:
+    def _scope(self, request: Request) -> tuple[Client, str | None]:
         """The client for this request, and the runtime that gets its messages."""
         client = client_of(request)
         if (name := request.path_params.get("runtime")) is None:
             # For a token that cannot see the usual one, its own only runtime stands in.
-            return client, self.runtime if self.runtime and client.sees_runtime(
-                self.runtime
-            ) else None
-        return client.within(lambda _, runtime: runtime == name), name
+            usual, scope = self.runtime, client.scope
+            seen = usual and any(scope.sees(stream, usual) for stream in scope.stores)
+            return client, usual if seen else None
+        return client.narrowed(client.scope.within(lambda _, runtime: runtime == name)), name
 
     async def _call(self, hub: bool, rest_operation: str | None, request: Request) -> Response:
         request = _with_version(request)
@@ -94,15 +95,15 @@ class Endpoints:
     async def _card(self, hub: bool, request: Request) -> Response:
         (client, runtime), alone = self._scope(request), request.path_params.get("runtime")
         try:
-            connected = await client.connected()
-            if alone is not None and not await client.knows(alone):
+            connected = await runtimes.connected(client.scope)
+            if alone is not None and not await runtimes.is_known(client.scope, alone):
                 return PlainTextResponse("There is no such runtime", 404)
         except BridgeError:
             return PlainTextResponse("Redis is unavailable", 503)
         path = (f"/runtimes/{quote(alone, safe='')}" if alone else "") + (HUB if hub else "")
         url = (self.options.public_url or str(request.base_url)).rstrip("/") + path
         interfaces = {"JSONRPC": url if path else url + "/"} | ({} if hub else {"HTTP+JSON": url})
-        recipient = runtime_for_messages(connected, runtime)
+        recipient = runtimes.for_messages(connected, runtime)
         built = card.build(
             interfaces, connected, recipient, alone, push=bool(self.options.push_allow)
         )
@@ -123,14 +124,14 @@ def _with_version(request: Request) -> Request:
     return request
 
 
-async def _in_effect(request: Request, client: TaskClient, runtime: str | None) -> dict[str, str]:
+async def _in_effect(request: Request, client: Client, runtime: str | None) -> dict[str, str]:
     """The header that names those of the extensions asked for which the card offers."""
     # A2A 0.3 has the second name.
     for header in (HTTP_EXTENSION_HEADER, f"X-{HTTP_EXTENSION_HEADER}"):
         if asked := get_requested_extensions(request.headers.getlist(header)):
             with suppress(BridgeError):  # The call itself reports an outage.
-                connected = await client.connected()
-                offered = card.extensions(connected, runtime_for_messages(connected, runtime))
+                connected = await runtimes.connected(client.scope)
+                offered = card.extensions(connected, runtimes.for_messages(connected, runtime))
                 if uris := [each["uri"] for each in offered if each["uri"] in asked]:
                     return {header: ", ".join(uris)}
     return {}
