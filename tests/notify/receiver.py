@@ -25,19 +25,24 @@ class Request:
 
 
 class Receiver(ThreadingHTTPServer):
-    """`failures` are its next answers, each a status with headers, or `HANG`. `down` is for all."""
+    """`failures` are its next answers, each a status with headers, or `HANG`. `down` is for all.
+
+    After those, `judge` gives the answer to each request, or None to take it.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.address}"
         self.attempts, self.taken, self.failures, self.down = [], [], [], None
+        self.judge = lambda request: None
         self.closed = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def close(self):
         self.closed.set()
         self.shutdown()
+        self.server_close()
 
     def wait(self, count=1):
         until(lambda: len(self.taken) >= count, timeout=60)
@@ -57,6 +62,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         server.attempts.append(request := Request(self.path, headers, body, time.time()))
         answer = server.failures.pop(0) if server.failures else server.down
+        answer = answer or server.judge(request)
         if answer == HANG:
             server.closed.wait()
             return

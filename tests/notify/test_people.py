@@ -2,24 +2,14 @@
 
 import pytest
 
-from interrupt_bridge.notify.wording import inert
+from tests.notify.conftest import place
 from tests.support import events as e
-from tests.support.ports import free_port
+from tests.support.rig import Rig
 from tests.support.waiting import until
 
 
-@pytest.fixture
-def start(rig, receiver):
-    rig.worker()
-    rig.env |= {
-        "BRIDGE_NOTIFY_URL": f"ntfy://{receiver.address}/hunter2",
-        "BRIDGE_PUBLIC_URL": "https://inbox.example.com/",
-    }
-    return lambda *flags: rig.start("notify", *flags).wait_ready()
-
-
 def test_only_a_prompt_that_still_waits_is_announced_with_its_link(rig, receiver, start):
-    notifier = start("--notify-after", "2s")
+    notifier = start("--notify-after", "2s", "--notify-details")
     rig.send(
         e.asked("quick"),
         e.asked("a&b", patterns=["make deploy"]),
@@ -34,18 +24,34 @@ def test_only_a_prompt_that_still_waits_is_announced_with_its_link(rig, receiver
         f"Allow bash: make deploy\n{link}",
     )
 
-    until(
-        lambda: (
-            notifier.metric("bridge_notify_lag") <= 1
-            and notifier.metric("bridge_notify_sent_total")
-        )
-    )
+    until(lambda: notifier.metric("bridge_notify_sent_total"))
     notifier.stop()
     rig.send(e.asked("later", patterns=["while it was away"]))
-    start("--notify-after", 0)
+    start("--notify-after", 0, "--notify-details")
     assert receiver.wait(2).json["message"].startswith("Allow bash: while it was away")
 
 
+def test_by_default_nothing_of_what_is_asked_goes_to_the_service(rig, receiver, start):
+    start("--notify-after", 0)
+    command = e.asked("p1", patterns=["curl -u s3cret"], directory="/home/s3cret")
+    rig.send(command, runtime="laptop", directory="/srv/shop")
+    message = receiver.wait().json
+    link = f"https://inbox.example.com/inbox?request=p1&runtime=laptop&stream={rig.stream}"
+    assert message["title"] == "laptop in shop is waiting"
+    assert message["message"] == f"It asks to use bash.\n{link}"
+
+    question = e.event(
+        "question.asked", id="q1", sessionID=e.ROOT, questions=[{"question": "s3cret?"}]
+    )
+    rig.send(e.asked("p2", permission="cat /s3cret"), question, runtime="laptop")
+    assert receiver.wait(2).json["message"].splitlines()[:2] == [
+        "laptop in shop: It asks for permission.",
+        "laptop in shop: It has a question.",
+    ]
+    assert not any("s3cret" in f"{each.body}{each.headers}" for each in receiver.attempts)
+
+
+@pytest.mark.live
 def test_a_burst_is_one_summary_and_a_failure_is_retried_as_told(rig, receiver, start):
     receiver.failures = [(429, {"Retry-After": "2"})]
     notifier = start("--notify-after", 0)
@@ -62,6 +68,7 @@ def test_a_burst_is_one_summary_and_a_failure_is_retried_as_told(rig, receiver, 
     assert "hunter2" not in notifier.stderr
 
 
+@pytest.mark.live
 def test_reminders_stop_when_it_is_resolved_and_a_private_one_tells_nothing(rig, receiver, start):
     start("--notify-after", 0, "--remind-every", 2, "--notify-private")
     rig.send(e.asked("first", patterns=["cat secrets"]), directory="/srv/shop")
@@ -78,33 +85,41 @@ def test_reminders_stop_when_it_is_resolved_and_a_private_one_tells_nothing(rig,
     assert not any(word in each.body for each in receiver.taken for word in (b"secrets", b"shop"))
 
 
-def test_no_markup_or_mention_takes_effect():
-    text = inert(
-        "@everyone <!channel> <b>a</b> [x](http://evil) **b** _c_ `d` ||e|| ~~f~~ &lt;@U1&gt; \n"
-    )
-    for active in ("@", "<", ">", "](", "://", "*", "_", "`", "||", "~", "&lt;", "\n"):
-        assert active not in text
-    assert inert("rm -rf ./my_dir/* && ls | wc") == "rm -rf ./my_dir/* && ls | wc"
+def test_a_prompt_for_the_terminal_alone_says_where_to_go(rig, receiver, start):
+    del rig.env["BRIDGE_PUBLIC_URL"]
+    start("--notify-after", 0)
+    rig.send(e.asked("p1", answer_in="terminal", replies=[]))
+    assert receiver.wait().json["message"] == "Answer in its terminal. It asks to use bash."
 
 
-def test_a_test_message_says_what_happened(rig, receiver):
-    working, dead = f"ntfy://{receiver.address}/topic", f"ntfy://127.0.0.1:{free_port()}/topic"
-    done = rig.run("notify", "--test", "--notify-url", working, "--notify-url", dead)
-    assert done.returncode == 1
-    assert [line.split()[1] for line in done.stdout.splitlines()] == ["sent", "failed:"]
-    assert len(receiver.taken) == 1
+@pytest.mark.live
+def test_prompts_are_announced_after_the_clock_has_gone_back(start_redis, clock, receiver):
+    with Rig(start_redis(env=clock.env).url) as rig:
+        rig.worker()
+        rig.env["BRIDGE_NOTIFY_URL"] = f"ntfy://{receiver.address}/topic"
+        rig.env |= {"BRIDGE_NOTIFY_AFTER": 1.5, "BRIDGE_REMIND_EVERY": 1}
+        killed = rig.start("notify").wait_ready()
+        rig.send(e.asked("p1"))
+        rig.settle()
+        clock.step(-3600)
+        titles = [receiver.wait(number).json["title"] for number in (1, 2)]
+        assert titles == ["default is waiting", "default is still waiting"]
+
+        # Its lease, by the clock of now, has an hour left.
+        clock.step(3600)
+        until(lambda: place(rig)["until"] > rig.redis.time()[0] * 1000)
+        killed.kill()
+        clock.step(-3600)
+        rig.send(e.replied("p1"), e.asked("p2"), runtime="default")
+        rig.send(e.asked("p3"), runtime="other")
+        rig.start("notify")
+        until(lambda: receiver.taken[-1].json["title"] == "2 prompts are waiting")
 
 
-def test_up_notifies_with_a_link_to_its_own_inbox(rig, receiver):
+def test_without_a_public_url_up_gives_no_link_that_a_phone_cannot_open(rig, receiver):
     flags = "--notify-url", f"ntfy://{receiver.address}/topic", "--notify-after", 0
-    rig.start(
-        "up",
-        "--demo",
-        "--gateway-port",
-        port := free_port(),
-        *flags,
-        env={"BRIDGE_GATEWAY_TOKEN": "hunter2"},
-    )
-    message = receiver.wait().json["message"]
-    assert f"http://127.0.0.1:{port}/inbox?request=per_" in message
-    assert "hunter2" not in message
+    rig.start("up", "--demo", "--gateway-port", 0, *flags)
+    taken = receiver.wait()
+    assert taken.json["message"].endswith("\nRun: interrupt-bridge answer")
+    assert "127.0.0.1" not in taken.json["message"]
+    assert "x-click" not in taken.headers

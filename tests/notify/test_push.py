@@ -1,15 +1,22 @@
 """A2A push notifications, with a2a-sdk's client."""
 
+import json
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import pytest
 from a2a import types
 from google.protobuf.json_format import Parse
 
 from interrupt_bridge.notify.allowed_urls import AllowedUrls
-from tests.acp.support import scripted
+from interrupt_bridge.store.connection import Connection
+from interrupt_bridge.store.pushes import Push, Pushes
+from tests.agents.acp.support import scripted
+from tests.gateway.test_answering import answered
 from tests.gateway.test_heavy_tasks import AWKWARD, awkward_calls, inputs_in
 from tests.gateway.test_tokens import add, call
 from tests.support import events as e
-from tests.support.a2a import CARD, connect, request, rpc, start_gateway
+from tests.support.a2a import BEARER, CARD, TOKEN, connect, message, request, rpc, start_gateway
 from tests.support.rig import brief
 from tests.support.waiting import until
 
@@ -130,6 +137,111 @@ def test_configurations_follow_the_tasks_access_rules_and_end_with_their_token(
     finished(rig)
     assert len(receiver.attempts) == 1
     assert "hunter2" not in gateway.stderr
+
+
+@pytest.mark.usefixtures("task")
+async def test_a_send_whose_configuration_is_refused_answers_nothing(rig, gateway, receiver):
+    def approving(push_id):
+        push = {"id": push_id, "url": f"{receiver.url}/a2a"}
+        configuration = {"returnImmediately": True, "taskPushNotificationConfig": push}
+        return {"message": message({"reply": "once"}, taskId="t"), "configuration": configuration}
+
+    rig.connect_by_hand()
+    configs = [{"taskId": "t", "id": f"c{n}", "url": f"{receiver.url}/a2a"} for n in range(20)]
+    with ThreadPoolExecutor(20) as pool:
+        replies = list(pool.map(partial(rpc, gateway, CREATE), configs))
+    made = [reply["id"] for reply in replies if "id" in reply]
+    assert len(made) == 10
+    assert "at most 10" in rpc(gateway, "SendMessage", approving("eleventh"))["message"]
+    assert "can send" in call(gateway, add(rig, "ada"), "SendMessage", approving(made[0])).text
+    assert rig.commands() == []
+
+    call(gateway, BEARER, "DeleteTaskPushNotificationConfig", {"taskId": "t", "id": made[0]})
+    refused_answer = approving("never") | {"message": message({"reply": "maybe"}, taskId="t")}
+    assert rpc(gateway, "SendMessage", refused_answer)["code"] == -32602
+    _, result = await answered(rig, e.replied("p1"), gateway, "SendMessage", approving("tenth"))
+    assert result["task"]["id"] == "t"
+    listed = rpc(gateway, "ListTaskPushNotificationConfigs", {"taskId": "t"})["configs"]
+    assert {config["id"] for config in listed} == {*made[1:], "tenth"}
+
+
+def test_a_send_begins_no_task_on_a_stream_that_has_its_500(rig, gateway, receiver):
+    rig.connect_by_hand()
+    held = {json.dumps({"name": f"n{n}", "task": "other"}): 2**50 for n in range(500)}
+    rig.redis.zadd(rig.key("push:reserved"), held)
+    push = {"taskPushNotificationConfig": {"url": f"{receiver.url}/a2a"}}
+    params = {"message": message("hi"), "configuration": push | {"returnImmediately": True}}
+    assert "at most 500" in rpc(gateway, "SendMessage", params)["message"]
+    assert rig.commands() == []
+    rig.redis.zpopmin(rig.key("push:reserved"))
+    assert "task" in rpc(gateway, "SendMessage", params)
+
+
+@pytest.fixture
+def sender_to_come(rig, receiver):
+    """Makes a configuration while no sender runs. The function returned starts one."""
+    rig.worker()
+    rig.send(e.asked("p1"), e.asked("p2"), task_id="t")
+    rig.settle()
+    flags = "--push-allow", f"{receiver.url}/a2a"
+    # Its sender looks for new configurations once at its start, and not again in time.
+    slow = {"BRIDGE_GATEWAY_TOKEN": TOKEN, "BRIDGE_TEST_SWEEP_SECONDS": 600}
+    gateway = rig.start("gateway", *flags, env=slow).wait_ready()
+    assert "id" in rpc(gateway, CREATE, {"taskId": "t", "url": f"{receiver.url}/a2a"})
+    return partial(start_gateway, rig, *flags)
+
+
+def test_every_update_after_the_call_is_pushed(rig, receiver, sender_to_come):
+    before = len(rig.log())
+    rig.send(e.replied("p1"), e.asked("p3"), e.replied("p3"))
+    rig.settle()
+    sender_to_come()
+    expected = rig.log()[before - 1 :]  # From p2, which still waits.
+    receiver.wait(len(expected))
+    assert [each.json for each in receiver.taken] == expected
+
+
+@pytest.mark.live
+def test_a_receiver_is_told_of_a_gap_in_the_log(rig, receiver, sender_to_come):
+    rig.send(e.replied("p1"), e.replied("p2"))
+    rig.settle()
+    rig.redis.xtrim(rig.key("updates"), 0, approximate=False)
+    sender_to_come()
+    assert receiver.wait().json["task"]["metadata"]["bridge"] == {"updates_missed": True}
+
+
+async def test_a_sender_that_is_ending_does_not_end_a_configuration_made_anew(rig):
+    async with Connection(rig.url) as connection:
+        store, push = (
+            Pushes(connection, rig.stream),
+            Push(task_id="t", id="c", url="u", after="1-1"),
+        )
+        await store.put(push)
+        first = await store.get(push.name)
+        await store.put(push.model_copy(update={"url": "moved", "after": "2-2"}))
+        assert await store.get(push.name) == first.model_copy(update={"url": "moved"})
+        await store.delete("t", "c")
+        await store.put(push)
+        await store.finish(push.name, first.run)
+        assert await store.active() == {push.name}
+        await store.finish(push.name, (await store.get(push.name)).run)
+        assert await store.active() == set()
+
+
+@pytest.mark.usefixtures("task")
+def test_large_output_is_pushed_thin_and_a_receiver_that_is_gone_is_deleted(rig, gateway, receiver):
+    receiver.judge = lambda request: (413, {}) if len(request.body) > 10_000 else None
+    rpc(gateway, CREATE, {"taskId": "t", "id": "c", "url": f"{receiver.url}/a2a"})
+    receiver.wait()
+    rig.send(e.part("text", "text", "m", text="x" * 20_000))
+    thin = Parse(receiver.wait(2).body, types.StreamResponse()).artifact_update
+    assert (thin.artifact.artifact_id, thin.metadata["bridge"]["thin"]) == ("text", True)
+    receiver.down = 410, {}
+    rig.send(e.replied("p1"), e.asked("p2"))
+    finished(rig)
+    assert len(receiver.attempts) == 4
+    read = rpc(gateway, "GetTaskPushNotificationConfig", {"taskId": "t", "id": "c"})
+    assert read["code"] == -32001
 
 
 def test_urls_are_compared_by_their_parts():

@@ -8,23 +8,24 @@ import httpx
 
 from interrupt_bridge.errors import SettingError
 from interrupt_bridge.notify.posting import web_url
+from interrupt_bridge.settings import flag, variable
 
 _Parts = tuple[str, str, int, list[str]]
 
 
 class AllowedUrls:
-    def __init__(self, prefixes: Sequence[str]) -> None:
+    def __init__(self, prefixes: Sequence[str], setting: str = "push_allow") -> None:
         parts = [None if "?" in prefix else _parts(prefix) for prefix in prefixes]
         if None in parts:
             raise SettingError(
-                "--push-allow (BRIDGE_PUSH_ALLOW): expected https://host[:port][/path]"
+                f"{flag(setting)} ({variable(setting)}): expected https://host[:port][/path]"
             )
         self._prefixes = list(filter(None, parts))
 
     def __contains__(self, url: str) -> bool:
-        found = _parts(url)
-        return found is not None and any(
-            found[:3] == prefix[:3] and found[3][: len(prefix[3])] == prefix[3]
+        parts = _parts(url)
+        return parts is not None and any(
+            parts[:3] == prefix[:3] and parts[3][: len(prefix[3])] == prefix[3]
             for prefix in self._prefixes
         )
 

@@ -1,7 +1,7 @@
 """Follows one stream's log for one target: at least once, in order, and one process at a time.
 
 The cursor moves only after the target has taken an update, so a crash repeats at most the one in
-flight. What has yet to be sent stays in the log, and not in memory.
+flight. What has yet to be sent stays in the log.
 """
 
 import asyncio
@@ -10,15 +10,19 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
 from time import monotonic
 from typing import Any
 
 import msgspec
 
 from interrupt_bridge.client.following import follow
-from interrupt_bridge.errors import BridgeError, LogGap, RedisUnavailable
-from interrupt_bridge.jobs import Backoff, replica_name, run_together
+from interrupt_bridge.errors import LogGap, RedisUnavailable
+from interrupt_bridge.jobs import Backoff, run_together
 from interrupt_bridge.lifecycle.records import request_key
+from interrupt_bridge.machine import replica_name
+from interrupt_bridge.notify.failures import SendFailure
 from interrupt_bridge.notify.metrics import NotifyMetrics
 from interrupt_bridge.store.cursors import Cursors, Place
 from interrupt_bridge.store.keys import asked_field, position
@@ -28,14 +32,10 @@ log = logging.getLogger(__name__)
 
 LONGEST_BACKOFF_SECONDS = 30
 LONGEST_RETRY_AFTER_SECONDS = 3600
+PARTING_SECONDS = 0.8
 
-
-class SendFailure(BridgeError):
-    """The target did not take a message. The text never quotes its URL."""
-
-    def __init__(self, cause: str, retry_after: float = 0) -> None:
-        super().__init__(cause)
-        self.retry_after = retry_after
+Send = Callable[[], Awaitable[bool]]
+"""One attempt. It returns False if nothing was left to send."""
 
 
 class _LeaseLost(Exception):
@@ -60,6 +60,12 @@ class Logged:
         return str(self.update["metadata"]["bridge"]["offset"])
 
     @property
+    def at(self) -> float:
+        """The time of a status update's event, unless a producer made up a later one."""
+        shown = datetime.fromisoformat(self.update["status"]["timestamp"]).timestamp()
+        return min(shown, position(self.offset)[0] / 1000)
+
+    @property
     def runtime(self) -> str:
         return str(self.update["metadata"]["bridge"]["runtime"])
 
@@ -77,6 +83,8 @@ class Target(ABC):
     """The same in every process that has this target. It reveals no URL."""
     start: str | None = None
     """The offset at which a new target begins. With None, it begins with what waits."""
+    announces = False
+    """Whether a target with a `start` first gets the prompts that waited there."""
 
     @property
     def label(self) -> str:
@@ -88,7 +96,7 @@ class Target(ABC):
 
     @abstractmethod
     async def serve(self, follower: "Follower", updates: AsyncGenerator[Logged, None]) -> None:
-        """Send with `follower.persist`, and then call `follower.done`. To return is to end."""
+        """Send with `follower.relay` or `follower.persist`. To return is to end."""
 
 
 class Follower:
@@ -100,18 +108,24 @@ class Follower:
         self._target = target
         self._metrics = metrics
         self._labels = store.stream, target.label
+        for counter in (metrics.given_up, metrics.gaps):
+            counter.labels(*self._labels)  # Prometheus sees no rise in a series that begins at 1.
         self._about = {"stream": store.stream, "target": target.name}
         self._owner = replica_name()
         self._saving = asyncio.Lock()
         self._held_until = self._clock = 0.0
         self._unfinished: str | None = None
-        """The last update that was handed out, until `done` has it."""
+        """The last update that was handed out, until `move_past` has it."""
         self._skipped: str | None = None
         """The last of the unwanted updates that have been read after that one."""
 
     def now(self) -> float:
         """Redis's clock, in Unix seconds."""
         return self._clock + monotonic()
+
+    def on_our_clock(self, moment: float) -> float:
+        """A past time of Redis's, as `monotonic` counts. Its clock may have gone back since."""
+        return monotonic() - max(self.now() - moment, 0)
 
     async def run(self) -> None:
         """Until the target ends. While another process has it, this stands by."""
@@ -135,55 +149,93 @@ class Follower:
         holds = monotonic() < self._held_until
         return self.place.lag(await self.store.last_offset()) if holds else 0
 
-    async def persist(self, send: Callable[[], Awaitable[bool]]) -> None:
-        """Try until the target takes it. `send` returns False if nothing was left to send."""
+    async def persist(self, send: Send, then: Callable[[], None] = lambda: None) -> None:
+        """Try until the target takes it, or refuses it for good. `then` notes that in the place."""
         backoff = Backoff(LONGEST_BACKOFF_SECONDS)
         while True:
-            while monotonic() >= self._held_until:
-                await asyncio.sleep(0.05)  # Another process may have the target by now.
+            await self.until_held()
+            attempt = asyncio.create_task(self._attempt(send, then))
             try:
-                self._metrics.sent.labels(*self._labels).inc(await send())
-            except SendFailure as failure:
-                self._metrics.failures.labels(*self._labels).inc()
-                if self.place.problem != str(failure):
-                    log.warning(
-                        "a notification failed", extra=self._about | {"cause": str(failure)}
-                    )
-                self.place.problem = str(failure)
-                pause = asyncio.sleep(min(failure.retry_after, LONGEST_RETRY_AFTER_SECONDS))
-                await asyncio.gather(backoff.wait(), pause)
-            except RedisUnavailable:
-                await backoff.wait()
-            else:
-                self.place.problem = None
-                return
+                pause = await asyncio.shield(attempt)
+            except asyncio.CancelledError:
+                # If the reply comes in time, the next process need not repeat the message.
+                try:
+                    await asyncio.wait([attempt], timeout=PARTING_SECONDS)
+                finally:
+                    attempt.cancel()
+                raise
+            if pause is None:
+                return await self._save()
+            await asyncio.gather(backoff.wait(), asyncio.sleep(pause))
 
-    async def done(self, logged: Logged) -> None:
+    async def until_held(self) -> None:
+        while monotonic() >= self._held_until:
+            await asyncio.sleep(0.05)  # Another process may have the target by now.
+
+    async def relay(self, logged: Logged, send: Send) -> None:
+        """`persist`, for a target that gets each update as a message of its own."""
+        await self.persist(
+            send, partial(self.move_past, logged.offset, announcing=logged.announcing)
+        )
+
+    async def _attempt(self, send: Send, then: Callable[[], None]) -> float | None:
+        """The least time to wait before the next attempt, or None if there is to be none."""
+        try:
+            if await send():
+                self.note_sent()
+        except RedisUnavailable:
+            return 0
+        except SendFailure as failure:
+            self.note_failure(failure)
+            if not failure.final:
+                return min(failure.retry_after, LONGEST_RETRY_AFTER_SECONDS)
+            self.note_given_up()
+        then()
+        return None
+
+    def note_sent(self) -> None:
+        self._metrics.sent.labels(*self._labels).inc()
+        self.place.problem = None
+
+    def note_given_up(self) -> None:
+        self._metrics.given_up.labels(*self._labels).inc()
+        self.place.given_up += 1
+
+    def note_failure(self, failure: SendFailure) -> None:
+        self._metrics.failures.labels(*self._labels).inc()
+        if failure.final or self.place.problem != str(failure):
+            words = "failed, and is not tried again" if failure.final else "failed"
+            log.warning("a notification %s", words, extra=self._about | {"cause": str(failure)})
+        self.place.problem = str(failure)
+
+    def move_past(self, offset: str, *, announcing: bool) -> None:
         """This update, and all before it, have been dealt with."""
-        if logged.announcing:
-            self.place.announced = logged.offset
+        if announcing:
+            self.place.announced = offset
         else:
-            self.place.cursor, self.place.announced = logged.offset, None
-        if self._unfinished == logged.offset:
+            self.place.cursor, self.place.announced = offset, None
+        if self._unfinished == offset:
             self._unfinished = None
             if self._skipped:
                 self.place.cursor, self.place.announced = self._skipped, None
-        await self._save()
 
     async def waiting(self) -> list[tuple[str, str]]:
         """The offset and the field of each asked update that the target wants, in order."""
-        found = []
+        prompts = []
         async for page in self.store.asked_updates():
             wanted = filter(self._target.wants, map(Logged.parse, page))
-            found += [(each.offset, each.asked_field) for each in wanted]
-        return sorted(found, key=lambda each: position(each[0]))
+            prompts += [(each.offset, each.asked_field) for each in wanted]
+        return sorted(prompts, key=lambda each: position(each[0]))
 
     async def _serve(self) -> None:
         if self.place.cursor is None and self._target.start:
             self.place.cursor = self._target.start
+            self.place.announced = "0-0" if self._target.announces else None
         while True:
             if self.place.cursor is None:
                 self.place.cursor, self.place.announced = await self.store.last_offset(), "0-0"
+                if any(position(m) > position(self.place.cursor) for m in self.place.told.values()):
+                    self.place.told = {}  # Redis has lost the log that these marks were in.
                 await self._save()
             self._unfinished = self._skipped = None
             try:
@@ -215,7 +267,7 @@ class Follower:
 
     async def _renew(self) -> None:
         while True:
-            await asyncio.sleep(LEASE_SECONDS / 5)
+            await asyncio.sleep(LEASE_SECONDS / 3)
             await self._save()
 
     async def _save(self) -> None:

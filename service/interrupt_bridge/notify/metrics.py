@@ -1,4 +1,4 @@
-"""The metrics of notifications. docs/operations.md lists them."""
+"""The metrics of notifications. docs/reference/operations.md lists them."""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
@@ -12,6 +12,7 @@ class NotifyMetrics:
 
         self.sent = counter("sent", "Messages that a target has taken")
         self.failures = counter("failures", "Attempts that failed")
+        self.given_up = counter("given_up", "Messages that failed, and were not tried again")
         self.gaps = counter(
             "gaps", "Times that the log no longer reached back to a target's cursor"
         )

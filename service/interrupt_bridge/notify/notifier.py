@@ -13,33 +13,29 @@ from interrupt_bridge.notify.metrics import NotifyMetrics
 from interrupt_bridge.notify.people import Person
 from interrupt_bridge.notify.runtime_filter import RuntimeFilter
 from interrupt_bridge.notify.webhooks import Webhook
-from interrupt_bridge.notify.wording import Wording
-from interrupt_bridge.settings import NotifyOptions
+from interrupt_bridge.settings.services import NotifyOptions
 from interrupt_bridge.store.connection import Connection
 from interrupt_bridge.store.cursors import Cursors
 
 
-def targets_of(
-    given: NotifyOptions, public_url: str | None, http: httpx.AsyncClient
-) -> list[Person | Webhook]:
+def targets_of(options: NotifyOptions, http: httpx.AsyncClient) -> list[Person | Webhook]:
     """Raises `SettingError` for one that cannot be used."""
-    runtimes, secret = RuntimeFilter(given.notify_runtime), given.webhook_secret
-    found: list[Person | Webhook] = [
+    runtimes, secret = RuntimeFilter(options.notify_runtime), options.webhook_secret
+    targets: list[Person | Webhook] = [
         Webhook(url, secret.get_secret_value() if secret else "", runtimes, http)
-        for url in given.webhook_url
+        for url in options.webhook_url
     ]
-    if given.notify_url:
+    if options.notify_url:
         if not find_spec("apprise"):
             raise SettingError("--notify-url needs Apprise: install this package's extra `notify`")
         from interrupt_bridge.notify.apprise_service import AppriseService
 
-        wording = Wording(public_url, given.notify_private)
-        for number, url in enumerate(given.notify_url, 1):
-            name = runtimes.name_for((service := AppriseService(url, number)).scheme, url)
-            found.append(
-                Person(name, service, wording, runtimes, given.notify_after, given.remind_every)
-            )
-    return list({target.name: target for target in found}.values())
+        kinds = sorted(set(options.notify_on))
+        for number, url in enumerate(options.notify_url, 1):
+            service = AppriseService(url, number)
+            name = runtimes.name_for(service.scheme, " ".join([url, *kinds]))
+            targets.append(Person(name, service, options))
+    return list({target.name: target for target in targets}.values())
 
 
 class Notifier:

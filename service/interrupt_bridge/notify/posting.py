@@ -2,13 +2,15 @@
 
 import asyncio
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
-from time import time
 
 import httpx
 
-from interrupt_bridge.notify.follower import SendFailure
+from interrupt_bridge.notify.failures import SendFailure, refusal
 from interrupt_bridge.timing import SEND_SECONDS
+
+
+class BrokenOff(SendFailure):
+    """The receiver hung up without a reply, as some do when a body is too large."""
 
 
 def new_client() -> httpx.AsyncClient:
@@ -33,6 +35,7 @@ def web_url(text: str) -> httpx.URL | None:
 
 
 async def post(http: httpx.AsyncClient, url: str, body: bytes, headers: dict[str, str]) -> bool:
+    reply, failure = None, SendFailure(f"no answer within {SEND_SECONDS:g} s")
     try:
         async with (
             asyncio.timeout(SEND_SECONDS),
@@ -43,20 +46,13 @@ async def post(http: httpx.AsyncClient, url: str, body: bytes, headers: dict[str
                 async for _ in reply.aiter_raw():  # Reading a short one keeps the connection.
                     pass
     except TimeoutError:
-        raise SendFailure(f"no answer within {SEND_SECONDS:g} s") from None
-    except httpx.HTTPError as error:
-        raise SendFailure(f"no connection ({type(error).__name__})") from None
+        pass
+    except (httpx.HTTPError, OSError) as error:  # httpx lets a late TLS error through as it is.
+        kind = SendFailure if isinstance(error, httpx.ConnectError) else BrokenOff
+        failure = kind(f"no connection ({type(error).__name__})")
+    # A status counts even if the body then breaks off.
+    if reply is None:
+        raise failure
     if not reply.is_success:
         raise refusal(reply.status_code, reply.headers.get("retry-after", ""))
     return True
-
-
-def refusal(status: int, retry_after: str) -> SendFailure:
-    seconds = 0.0
-    with suppress(ValueError, OverflowError):
-        seconds = (
-            int(retry_after)
-            if retry_after.isdigit()
-            else parsedate_to_datetime(retry_after).timestamp() - time()
-        )
-    return SendFailure(f"HTTP {status}", seconds)

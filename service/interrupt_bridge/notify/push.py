@@ -15,10 +15,13 @@ from interrupt_bridge.client import protobuf_fit, snapshots
 from interrupt_bridge.errors import RedisUnavailable
 from interrupt_bridge.jobs import run_together, stop
 from interrupt_bridge.lifecycle import usage, wire
+from interrupt_bridge.lifecycle.records import Task
 from interrupt_bridge.notify import posting
 from interrupt_bridge.notify.allowed_urls import AllowedUrls
+from interrupt_bridge.notify.failures import GONE, SendFailure
 from interrupt_bridge.notify.follower import Follower, Logged, Target
 from interrupt_bridge.notify.metrics import NotifyMetrics
+from interrupt_bridge.notify.thinning import WholeOrThin
 from interrupt_bridge.store.connection import Connection
 from interrupt_bridge.store.cursors import Cursors
 from interrupt_bridge.store.keys import position
@@ -41,6 +44,7 @@ class _PushTarget(Target):
         self, push: Push, store: Pushes, allowed: AllowedUrls, http: httpx.AsyncClient
     ) -> None:
         self.name, self.start, self._task_id = push.name, push.after, push.task_id
+        self.announces, self._run = push.announces, push.run
         self._store, self._allowed, self._http = store, allowed, http
 
     @property
@@ -52,18 +56,24 @@ class _PushTarget(Target):
 
     async def serve(self, follower: Follower, updates: AsyncGenerator[Logged, None]) -> None:
         with suppress(_Over):
+            if follower.place.gaps:
+                snapshot = await snapshots.read(self._store, self._task_id, output=False)
+                if snapshot and not snapshot.task.ended:  # `_watch` tells of one that has.
+                    await self._post_task(follower, snapshot.task)
             await run_together(self._relay(follower, updates), self._watch(follower))
 
     async def _relay(self, follower: Follower, updates: AsyncGenerator[Logged, None]) -> None:
         async for logged in updates:
-            await follower.persist(partial(self._post, _body(logged), monotonic()))
+            send = WholeOrThin(partial(self._post, monotonic()), _body(logged), logged)
             if logged.update.get("status", {}).get("state") in TERMINAL_STATES:
-                return
-            await follower.done(logged)
+                # The cursor stays, or `_watch` would take the end for one that went untold.
+                return await follower.persist(send)
+            await follower.relay(logged, send)
+        return None
 
     async def _watch(self, follower: Follower) -> None:
         """For the ends that no update tells of."""
-        while await self._store.get(self.name):
+        while await self._current():
             snapshot = await snapshots.read(self._store, self._task_id, output=False)
             if snapshot is None:
                 return
@@ -71,36 +81,48 @@ class _PushTarget(Target):
                 follower.place.cursor or "0"
             ):
                 # It ended before the configuration was made, or in a gap of the log.
-                task = snapshot.task
-                body: dict[str, object] = {
-                    "id": task.id,
-                    "contextId": task.context,
-                    "status": wire.current_status(task),
-                }
-                if task.usage:
-                    body["metadata"] = {"shared": {"usage": usage.published(task.usage)}}
-                await follower.persist(
-                    partial(self._post, json.dumps({"task": body}).encode(), monotonic())
-                )
+                await self._post_task(follower, snapshot.task)
                 return
             await asyncio.sleep(CHECK_SECONDS)
 
-    async def _post(self, body: bytes, since: float) -> bool:
-        # It is read for each attempt, so that nothing is sent after a delete or a revocation.
+    async def _post_task(self, follower: Follower, task: Task) -> None:
+        metadata: dict[str, object] = {}
+        if task.ended and task.usage:
+            metadata["shared"] = {"usage": usage.published(task.usage)}
+        if follower.place.gaps:
+            metadata["bridge"] = {"updates_missed": True}
+        body = {"id": task.id, "contextId": task.context, "status": wire.current_status(task)}
+        encoded = json.dumps({"task": body | ({"metadata": metadata} if metadata else {})})
+        await follower.persist(partial(self._post, monotonic(), encoded.encode()))
+
+    async def _current(self) -> Push | None:
         push = await self._store.get(self.name)
+        return push if push and push.run == self._run else None
+
+    async def _post(self, since: float, body: bytes) -> bool:
+        # It is read for each attempt, so that nothing is sent after a delete or a revocation.
+        push = await self._current()
         if push is None or push.url not in self._allowed:
             raise _Over
         if monotonic() - since > GIVE_UP_SECONDS:
             log.warning(
                 "a push target has failed for an hour, and is given up", extra={"target": self.name}
             )
+            # Its owner can then see that it is gone.
+            await self._store.delete(push.task_id, push.id)
             raise _Over
         headers = {"content-type": "application/a2a+json"}
         if push.token:
             headers["x-a2a-notification-token"] = push.token
         if push.scheme:
             headers["authorization"] = f"{push.scheme} {push.credentials}".strip()
-        return await posting.post(self._http, push.url, body, headers)
+        try:
+            return await posting.post(self._http, push.url, body, headers)
+        except SendFailure as failure:
+            if failure.status != GONE:
+                raise
+        await self._store.delete(push.task_id, push.id)
+        raise _Over
 
 
 def _body(logged: Logged) -> bytes:
@@ -157,20 +179,21 @@ class PushSender:
             if (store.stream, name) in self._running:
                 continue
             if (push := await store.get(name)) is None:
-                await _finish(store, cursors, name)
+                await cursors.remove(name)
+                await store.finish_if_gone(name)
             elif push.url in self._allowed:
                 follower = Follower(
                     cursors, _PushTarget(push, store, self._allowed, self._http), self._metrics
                 )
-                task = asyncio.create_task(_follow(follower, store, name))
+                task = asyncio.create_task(_follow(follower, store, push))
                 self._running[store.stream, name] = follower, task
 
 
-async def _follow(follower: Follower, store: Pushes, name: str) -> None:
+async def _follow(follower: Follower, store: Pushes, push: Push) -> None:
     await follower.run()
-    await asyncio.shield(_finish(store, follower.store, name))
+    await asyncio.shield(_finish(store, follower.store, push))
 
 
-async def _finish(store: Pushes, cursors: Cursors, name: str) -> None:
-    await store.finish(name)
-    await cursors.remove(name)
+async def _finish(store: Pushes, cursors: Cursors, push: Push) -> None:
+    await store.finish(push.name, push.run)
+    await cursors.remove(push.name)
