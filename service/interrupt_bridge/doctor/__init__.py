@@ -1,0 +1,1 @@
+"""The checks of `doctor`. `up` and `status` run some of them too."""
