@@ -8,16 +8,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from interrupt_bridge.agent import Agent, Turn
+    from interrupt_bridge.agents.kit.held import Decision
     from interrupt_bridge.client.interrupts import Client
-    from interrupt_bridge.runtimes.held import Decision
+    from interrupt_bridge.own_agent.agent import Agent, Turn
 
 __all__ = ["Agent", "Client", "Decision", "Turn"]
 
 _MODULES = {
-    "Agent": "agent",
-    "Turn": "agent",
-    "Decision": "runtimes.held",
+    "Agent": "own_agent.agent",
+    "Turn": "own_agent.agent",
+    "Decision": "agents.kit.held",
     "Client": "client.interrupts",
 }
 

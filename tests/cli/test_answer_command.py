@@ -8,6 +8,8 @@ import pytest
 from tests.support import events as e
 from tests.support.waiting import until
 
+both_ways = pytest.mark.usefixtures("either_way")
+
 DATABASE = {"question": "Database?", "options": ["PostgreSQL", "SQLite"]}
 CHECKS = {"question": "Checks?", "options": ["Lint", "Types", "Tests"], "multiple": True}
 
@@ -36,6 +38,7 @@ def heard(rig):
     connector.join()
 
 
+@both_ways
 def test_a_bare_answer_walks_through_what_waits(rig, heard):
     assert rig.run("answer").stdout == "Nothing is waiting.\n"
     command = "echo " + "a" * 200 + " && touch x"
@@ -62,12 +65,43 @@ def test_what_could_mean_two_options_is_asked_again(rig, heard):
     assert heard == {"q": [[["2"], ["8"], ["-r"]]]}
 
 
+@both_ways
 def test_a_message_with_an_approval_is_not_said_to_reach_the_agent(rig, heard):
     rig.send(e.asked("p"))
     rig.settle()
     assert "without your message" in rig.run("answer", "p", "once", "--message", "Not prod").stdout
 
 
+@pytest.mark.parametrize(("has_room", "said"), [(True, "with the"), (False, "without your")])
+def test_a_questions_rejection_takes_the_message_and_says_if_it_arrives(rig, heard, has_room, said):
+    rig.connect_by_hand(passes_question_messages=has_room)
+    rig.send(e.question("q"))
+    rig.settle()
+    done = rig.run("answer", "q", "--message", "Use staging", stdin=b"/reject\n")
+    assert (heard, f"{said} message" in done.stdout) == ({"q": ["reject", "Use staging"]}, True)
+
+
+def test_a_program_reads_a_message_with_an_approval_and_an_mcp_form_reads_none(rig, heard):
+    rig.send(e.asked("form", input={"mcp_server": "paint"}))
+    rig.send(e.asked("program", "another"), provider="agent")
+    rig.settle()
+    assert "without your" in rig.run("answer", "form", "reject", "--message", "Teal").stdout
+    assert "with the message" in rig.run("answer", "program", "once", "--message", "Teal").stdout
+
+
+def test_a_slip_in_the_flags_sends_nothing_and_gives_no_all_clear(rig, heard):
+    rig.send(e.question("q", questions=[DATABASE, CHECKS]))
+    rig.settle()
+    assert (
+        "No prompt is listed for runtime 'defualt'"
+        in rig.run("answer", "--runtime", "defualt").stdout
+    )
+    answer = "answer", "q", "--answer", "2=Lint", "--answer"
+    assert (rig.run(*answer, "SQLite").returncode, heard) == (2, {})
+    assert (rig.run(*answer, "1=SQLite").returncode, heard) == (0, {"q": [[["SQLite"], ["Lint"]]]})
+
+
+@both_ways
 def test_the_start_of_an_id_opens_the_dialogue_and_never_answers_unseen(rig, heard):
     rig.send(e.asked("per_abc"), e.asked("per_abd", patterns=["rm -rf build"]))
     rig.settle()
@@ -94,6 +128,7 @@ def test_the_start_of_an_id_opens_the_dialogue_and_never_answers_unseen(rig, hea
         (["--answer", "1=Redis", "--pick", "2=2"], [["Redis"], ["Types"]], '"Redis"; "Types"'),
     ],
 )
+@both_ways
 def test_answer_is_literal_and_pick_goes_by_number(rig, heard, flags, sent, said):
     rig.send(e.question("que", questions=[DATABASE, CHECKS][: len(sent)]))
     rig.settle()
@@ -102,6 +137,7 @@ def test_answer_is_literal_and_pick_goes_by_number(rig, heard, flags, sent, said
     assert heard == {"que": [sent]}
 
 
+@both_ways
 def test_the_dialogue_takes_only_what_is_offered(rig, heard):
     plan = {"question": "Start?", "options": ["Yes", "No"], "custom": False}
     rig.send(e.question("que", questions=[plan]), e.asked("per", replies=["once", "reject"]))
@@ -109,6 +145,8 @@ def test_the_dialogue_takes_only_what_is_offered(rig, heard):
     assert heard == {"que": [[["No"]]], "per": ["reject"]}
 
 
+@pytest.mark.live
+@both_ways
 def test_pending_never_gives_a_false_all_clear(rig):
     def warning():
         done = rig.run("pending")
@@ -146,3 +184,12 @@ def test_dead_letters_can_be_dropped(rig):
     assert (done.stdout, done.returncode, len(rig.dead())) == ("Dropped 1.\n", 1, 2)
     assert rig.run("dead-letters", "drop", "--all").stdout == "Dropped 2.\n"
     assert rig.run("pending").stdout == "Nothing is waiting.\n"
+
+
+def test_a_typed_line_has_a_limit_and_its_rest_answers_nothing(rig, heard):
+    rig.send(e.asked("p1"))
+    rig.settle()
+    assert "64 KiB at most" in rig.run("answer", stdin=b"x" * 65537 + b"y\n").stderr
+    assert heard == {}
+    assert rig.run("answer", stdin=b"y\n").returncode == 0
+    assert heard == {"p1": ["once"]}

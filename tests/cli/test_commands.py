@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from interrupt_bridge.cli import commands
+from interrupt_bridge.cli import commands, load
 from tests.support import events as e
 from tests.support.processes import run
 from tests.support.waiting import until
@@ -22,7 +22,7 @@ def lines(*bodies):
 
 @pytest.mark.parametrize("name", commands.commands)
 def test_every_command_and_flag_has_help(name):
-    command = commands.commands[name]
+    command = load(name)
     for each in (command, *getattr(command, "commands", {}).values()):
         assert each.help
         assert all(p.help for p in each.params if p.param_type_name == "option")
@@ -74,9 +74,8 @@ def test_an_agents_text_stays_text(rig):
 def test_up_runs_a_private_redis_that_others_find_and_that_keeps_its_data(rig, tmp_path):
     env = {"BRIDGE_STATE_DIR": tmp_path / "state", "BRIDGE_GATEWAY_PORT": 0}
     rig.env = env
-    up = rig.start("up", "--sample").wait_ready()
-    until(lambda: "completed" in up.stdout)
-    assert up.stdout.count("asked per_") == 1
+    up = rig.start("up").wait_ready()
+    until(lambda: "permission.asked" in up.stdout)
     printed = next(line for line in up.stdout.splitlines() if "permission.asked" in line)
     assert run("feed", "-", env=env, stdin=shlex.split(printed)[1].encode()).returncode == 0
     until(lambda: "asked per_1" in up.stdout)

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from interrupt_bridge.cli.event_file import open_text, read_events
+from interrupt_bridge.cli.event_file import MAX_AT_ONCE, open_text, read_events
 from tests.support import events as e
 
 EVENTS = [e.asked("p1", patterns=["héllo \u2028 世界 🚀"]), e.replied("p1")]
@@ -53,6 +53,44 @@ def test_what_cannot_be_read_is_named_by_its_line(data, line, words, events):
     assert bad.line == line
     assert words in bad.problem
     assert len(items) == events + 1
+
+
+@pytest.mark.parametrize("form", ["{}\n{}\n", "data: {}\n\ndata: {}\n\n"])
+def test_an_event_past_the_limit_costs_only_itself(form):
+    fits, large = (json.dumps({"type": "x" * (megabytes * 10**6)}) for megabytes in (8, 9))
+    first, second = read(form.format(large, fits).encode())
+    assert "8 MiB" in first.problem
+    assert second.event == fits
+
+
+@pytest.mark.parametrize(
+    ("start", "repeated"),
+    [(b"", b"x"), (b"[\n", b"{},\n"), (b"data: [\n", b"data: {},\n")],
+    ids=["line", "array", "SSE"],
+)
+def test_endless_input_is_refused_at_the_limit(start, repeated):
+    class Endless(io.RawIOBase):
+        given = 0
+
+        def readable(self):
+            return True
+
+        def readinto(self, buffer):
+            data = (b"" if self.given else start) + repeated * 100
+            buffer[: len(data)] = data
+            self.given += len(data)
+            assert self.given < 2 * MAX_AT_ONCE
+            return len(data)
+
+    (item,) = read_events(open_text(io.BufferedReader(Endless())))
+    assert "32 MiB" in item.problem
+
+
+def test_an_array_may_hold_large_events_but_none_past_the_limit():
+    fits, large = ({"type": "x" * (megabytes * 10**6)} for megabytes in (1, 9))
+    first, second = read(json.dumps([fits, large]).encode())
+    assert json.loads(first.event) == fits
+    assert "8 MiB" in second.problem
 
 
 def test_feed_sends_the_good_lines_and_fails(rig, tmp_path):

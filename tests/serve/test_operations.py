@@ -2,6 +2,7 @@ import base64
 import json
 import sys
 
+import pytest
 from faststream.redis import RedisBroker
 
 from tests.support import events as e
@@ -24,6 +25,7 @@ main()
 """
 
 
+@pytest.mark.live
 def test_metrics_and_status_describe_the_stream(rig):
     worker = rig.worker()
     rig.send(e.asked("p1"), e.asked("p1"), e.asked("p2"), e.replied("p1"), e.event("noise"))

@@ -2,10 +2,13 @@
 
 import fcntl
 import os
+import re
 import shutil
 import signal
+import socket
 import sys
 from contextlib import contextmanager, suppress
+from subprocess import PIPE, Popen
 
 import pytest
 
@@ -15,14 +18,6 @@ from tests.support.redis_server import client_for
 from tests.support.waiting import until
 
 live = pytest.mark.live
-
-
-@pytest.fixture
-def state(rig, tmp_path):
-    """The rig's commands use a private Redis in this directory."""
-    rig.env = {"BRIDGE_STATE_DIR": tmp_path / "state", "BRIDGE_GATEWAY_PORT": 0}
-    (tmp_path / "state").mkdir()
-    return tmp_path / "state"
 
 
 def start_redirected(rig, state, how):
@@ -53,6 +48,14 @@ def one_line(text):
     return line
 
 
+def test_a_file_that_gets_its_token_is_closed_to_other_accounts(rig, tmp_path):
+    (output := tmp_path / "output").touch()
+    output.chmod(0o644)
+    start_redirected(rig, tmp_path, f">{output}")
+    assert (tmp_path / "gateway.token").read_text() in output.read_text()
+    assert output.stat().st_mode & 0o777 == 0o600
+
+
 def test_it_goes_on_and_stops_while_nothing_reads_its_output(rig, tmp_path):
     with full_pipe(pipe := tmp_path / "pipe"):
         up = start_redirected(rig, tmp_path, f">{pipe} 2>&1")
@@ -62,23 +65,47 @@ def test_it_goes_on_and_stops_while_nothing_reads_its_output(rig, tmp_path):
         assert up.stop() == 0
 
 
-@live
-def test_a_reader_that_returns_is_told_what_was_left_out(rig, tmp_path):
+def reads(reader, heard, words):
+    while more := reader.read(65536):
+        heard.extend(more)
+    return words in heard
+
+
+def test_a_reader_that_returns_gets_the_whole_timeline(rig, tmp_path):
     with full_pipe(pipe := tmp_path / "pipe") as reader:
-        up = start_redirected(rig, tmp_path, f">{pipe}")
-        heard = bytearray()
-        rig.send(*(e.asked(f"p{n}", patterns=["x" * 100_000]) for n in range(100)))
-        until(lambda: up.logged("nothing reads standard output"), timeout=60)
-
-        def reads(words):
-            while more := reader.read(65536):
-                heard.extend(more)
-            return words in heard
-
-        until(lambda: reads(b"lines are left out"))
+        start_redirected(rig, tmp_path, f">{pipe}")
+        rig.send(*(e.asked(f"p{n}", patterns=["x" * 10_000]) for n in range(20)))
         rig.settle()
-        rig.send(e.asked("later"))
-        until(lambda: reads(b"asked later"))
+        heard = bytearray()
+        until(lambda: reads(reader, heard, b"asked p19"))
+    assert heard.count(b"  asked p") == 20
+
+
+def test_a_log_that_nobody_reads_is_cut_and_says_so(tmp_path):
+    program = """if True:
+        import logging, sys
+        from interrupt_bridge.serve import logs
+        log = logging.getLogger("interrupt_bridge")
+        with logs.written("info"):
+            for number in range(logs.MAX_WAITING_LINES + 500):
+                log.info("line %s", number)
+            print("not held up", flush=True)
+            sys.stdin.readline()
+            log.info("the last")
+    """
+    with full_pipe(pipe := tmp_path / "pipe") as reader, pipe.open("wb") as stderr:
+        streams = {"stdin": PIPE, "stdout": PIPE, "stderr": stderr}
+        with Popen([sys.executable, "-c", program], **streams) as process:
+            assert process.stdout.readline() == b"not held up\n"
+            heard = bytearray()
+            fcntl.fcntl(reader, fcntl.F_SETFL, 0)
+            while b'"line 9999"' not in heard[-5000:]:
+                heard.extend(reader.read(4096))
+            process.stdin.close()
+            while b"the last" not in heard[-5000:]:
+                heard.extend(reader.read(4096))
+    left_out = int(re.search(rb"(\d+) lines are left out", heard)[1])
+    assert heard.count(b'"line ') + left_out == 10_500
 
 
 @live
@@ -111,9 +138,10 @@ def test_it_mends_garbled_files_restarts_its_redis_and_ends_with_its_directory(r
     os.kill(redis_pid(state), signal.SIGKILL)
     (state / "redis.url").write_bytes(b"\xff")
     until(lambda: up.logged("restarting it"))
-    assert (state / "redis.url").read_text() == url
+    until(lambda: (state / "redis.url").read_bytes() == url.encode())
     up.wait_ready()
     with client_for(url) as redis:
+        until(lambda: rig.run("status").returncode == 0)  # `up` may not have missed it yet.
         redis.xadd("runtime-events", e.entry(e.asked("p1")))
         until(lambda: "asked p1" in up.stdout)
         pid = redis.info()["process_id"]
@@ -187,3 +215,19 @@ def test_a_state_directory_that_cannot_be_made_is_named(rig, state, directory):
     done = rig.run("up", "--http-port", 0, "--state-dir", directory)
     assert done.returncode == 2
     assert directory in one_line(done.stderr)
+
+
+@live
+def test_behind_a_public_address_it_does_not_leave_a_default_port_that_is_taken(rig):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        with_that_default = (
+            "from interrupt_bridge.settings.services import UpSettings;"
+            f"UpSettings.model_fields['gateway_port'].default = {taken.getsockname()[1]};"
+            "from interrupt_bridge.cli import main; main()"
+        )
+        command = [sys.executable, "-c", with_that_default]
+        rig.env.pop("BRIDGE_GATEWAY_PORT", None)
+        done = rig.run("up", "--public-url", "https://inbox.example.com", command=command)
+        assert (done.returncode, "--gateway-port" in done.stderr, done.stdout) == (2, True, "")
+        moved = rig.start("up", command=command).wait_ready()
+        until(lambda: "Inbox" in moved.stdout)

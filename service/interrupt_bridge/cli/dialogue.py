@@ -6,17 +6,19 @@ import termios
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import get_args
 
 import click
 
 from interrupt_bridge.cli.output import print_waiting, say
+from interrupt_bridge.cli.typed_text import decoded
 from interrupt_bridge.errors import SettingError
+from interrupt_contracts.api import Waiting
 from interrupt_contracts.events import Question, Reply
-from interrupt_contracts.updates import StatusUpdate
 
+MAX_LINE_BYTES = 64 * 1024
 WORDS: dict[str, Reply] = {
     **dict.fromkeys(("y", "yes", "once"), "once"),
     **dict.fromkeys(("n", "no", "reject"), "reject"),
@@ -26,7 +28,7 @@ HINTS = {"once": "y or once", "always": "always", "reject": "n or reject"}
 
 
 @dataclass(frozen=True)
-class Said:
+class TypedAnswer:
     reply: Reply | None = None
     answers: list[list[str]] | None = None
     message: str | None = None
@@ -47,28 +49,36 @@ class _Over(Exception):
 Read = Callable[[str], str]
 
 
-def ask(update: StatusUpdate, message: str | None, over: threading.Event) -> Said | None:
+def ask(waiting: Waiting, message: str | None, over: threading.Event) -> TypedAnswer | None:
     """It blocks. None means that the person skipped the prompt, or that `over` has been set.
 
-    With no `message`, a rejection offers one.
+    A terminal-only prompt is shown and skipped. With no `message`, a rejection offers one.
     """
     # What was typed for an earlier prompt must not answer this one unseen.
     with suppress(termios.error, OSError, ValueError):
         termios.tcflush(sys.stdin.fileno(), termios.TCIFLUSH)
-    print_waiting(update)
+    update, policy = waiting.update, waiting.policy
+    print_waiting(update, policy=policy)
     assert update.interrupt is not None
     details = update.interrupt.details
     assert details is not None
+    if details.answer_in:
+        return None  # Its text has said where to go.
+    if policy and policy.then in ("allow", "reject"):
+        return None
+    taken = {"once": policy.may_approve, "always": policy.may_always} if policy else {}
+    offered = [reply for reply in details.replies or get_args(Reply) if taken.get(reply, True)]
     try:
         if details.questions is not None:
-            return _answers(partial(_read, over), details.questions)
-        return _reply(partial(_read, over), details.replies or list(get_args(Reply)), message)
+            said = _answers(partial(_read, over), details.questions)
+            return said and replace(said, message=message or None)
+        return _reply(partial(_read, over), offered, message)
     except _Over:
         say("This prompt no longer waits.")
         return None
 
 
-def _reply(read: Read, offered: list[Reply], message: str | None) -> Said | None:
+def _reply(read: Read, offered: list[Reply], message: str | None) -> TypedAnswer | None:
     while True:
         typed = read("; ".join([*(HINTS[reply] for reply in offered), "skip; quit"])).lower()
         if typed.lstrip("/") in ("q", "quit"):
@@ -80,10 +90,10 @@ def _reply(read: Read, offered: list[Reply], message: str | None) -> Said | None
     if reply == "reject" and message is None:
         with suppress(NoInput):
             message = read("a message for the agent, or Enter for none")
-    return Said(reply, message=message or None)
+    return TypedAnswer(reply, message=message or None)
 
 
-def _answers(read: Read, questions: list[Question]) -> Said | None:
+def _answers(read: Read, questions: list[Question]) -> TypedAnswer | None:
     answers: list[list[str]] = []
     while len(answers) < max(len(questions), 1):
         question = questions[len(answers)] if questions else Question(question="")
@@ -95,10 +105,10 @@ def _answers(read: Read, questions: list[Question]) -> Said | None:
             case "/skip":
                 return None
             case "/reject":
-                return Said("reject")
+                return TypedAnswer("reject")
         if labels := _labels(question, typed):
             answers.append(labels)
-    return Said(answers=answers)
+    return TypedAnswer(answers=answers)
 
 
 def _hint(question: Question) -> str:
@@ -140,9 +150,11 @@ def _read(over: threading.Event, hint: str) -> str:
             raise _Over
     # Unbuffered: Python aborts at exit if a thread still waits on `sys.stdin`.
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as keyboard:
-        line = keyboard.readline()
+        line = keyboard.readline(MAX_LINE_BYTES + 1)
+    if len(line) > MAX_LINE_BYTES:
+        raise SettingError("an answer may be 64 KiB at most")
     if not line or not sys.stdin.isatty():
         click.echo()
     if not line:
         raise NoInput("no answer was given: pass a whole id with a reply, --answer or --pick")
-    return line.decode(errors="replace").strip()
+    return decoded(line, "nothing was sent").strip()

@@ -9,11 +9,12 @@ import click
 from pydantic import ValidationError
 
 from interrupt_bridge.cli.event_file import Item, open_text, read_events
-from interrupt_bridge.cli.options import connected, json_option, with_settings
+from interrupt_bridge.cli.options import json_option, with_settings
 from interrupt_bridge.cli.output import complain, print_json, say
 from interrupt_bridge.errors import BridgeError, SettingError
 from interrupt_bridge.jobs import in_thread
 from interrupt_bridge.settings import RedisSettings, flag
+from interrupt_bridge.store.connection import Connection
 from interrupt_contracts.events import EntryFields
 
 
@@ -25,17 +26,18 @@ from interrupt_contracts.events import EntryFields
 @click.option("--context-id", metavar="ID", help="The A2A context, likewise.")
 @click.option("--directory", metavar="PATH", help="The sessions' working directory.")
 @json_option
-async def feed(given: RedisSettings, file: str, as_json: bool, **extra: str | None) -> None:
+async def feed(settings: RedisSettings, file: str, as_json: bool, **extra: str | None) -> None:
     """Append the events in FILE, or standard input, to the stream.
 
     FILE holds JSON Lines, a JSON array or a saved SSE stream, in UTF-8 or UTF-16. A line that
-    cannot be read is named and skipped, and the exit status is then 1.
+    cannot be read is named and skipped, and the exit status is then 1. An event may have 8 MiB,
+    and a file that is an array or indented 32 MiB.
     """
-    stream, fields = given.only_stream("`feed`"), _checked(extra)
+    stream, fields = settings.only_stream("`feed`"), _checked(extra)
     name = "standard input" if file == "-" else file
     sent = skipped = 0
     items = _items(_open(file))
-    async with connected(given.redis()) as connection:
+    async with Connection(settings.redis()) as connection:
         # A pipe can stay silent for hours.
         while item := await in_thread(lambda: next(items, None)):
             if item.problem:
@@ -56,13 +58,13 @@ async def feed(given: RedisSettings, file: str, as_json: bool, **extra: str | No
 
 
 def _checked(extra: dict[str, str | None]) -> list[str]:
-    given = {name: value for name, value in extra.items() if value is not None}
+    fields = {name: value for name, value in extra.items() if value is not None}
     try:
-        EntryFields.model_validate(given)
+        EntryFields.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
         raise SettingError(f"{flag(str(first['loc'][0]))}: {first['msg']}") from None
-    return [part for pair in given.items() for part in pair]
+    return [part for pair in fields.items() for part in pair]
 
 
 def _open(file: str) -> io.BufferedReader:

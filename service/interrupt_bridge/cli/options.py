@@ -1,7 +1,6 @@
 """Turns a settings model into a command's flags, so that each setting is described once."""
 
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, Literal, get_args, get_origin
 
@@ -11,10 +10,10 @@ from pydantic import ByteSize
 from pydantic.fields import FieldInfo
 
 from interrupt_bridge import settings
-from interrupt_bridge.client.screens import ScreenClient
-from interrupt_bridge.durations import format_duration
-from interrupt_bridge.settings import RedisSettings, Seconds, Settings
-from interrupt_bridge.store.connection import Connection
+from interrupt_bridge.errors import SettingError
+from interrupt_bridge.settings import Seconds, Settings
+from interrupt_bridge.settings.durations import format_duration
+from interrupt_bridge.settings.values import NOT_UTF8, is_garbled
 
 Command = Callable[..., Coroutine[Any, Any, None]]
 
@@ -29,13 +28,26 @@ def with_settings(model: type[Settings]) -> Callable[[Command], Callable[..., No
 
     def decorate(body: Command) -> Callable[..., None]:
         @wraps(body)
-        def command(**given: Any) -> None:
-            loaded = settings.load(model, **{name: given.pop(name) for name in model.model_fields})
-            uvloop.run(body(loaded, **given))
+        def command(**arguments: Any) -> None:
+            if arguments.get("server") and arguments.get("redis_url"):
+                raise SettingError("give --server or --redis-url, not both")
+            loaded = settings.load(
+                model, **{name: arguments.pop(name) for name in model.model_fields}
+            )
+            _check_text(arguments)
+            uvloop.run(body(loaded, **arguments))
 
         return add_flags(model)(command)
 
     return decorate
+
+
+def _check_text(arguments: dict[str, Any]) -> None:
+    """Only what goes to the operating system may be any bytes."""
+    for param in click.get_current_context().command.params:
+        if param.name not in ("file", "command") and is_garbled(arguments.get(param.name or "")):
+            name = param.opts[0] if isinstance(param, click.Option) else param.opts[0].upper()
+            raise SettingError(f"{name}: {NOT_UTF8}")
 
 
 def add_flags(model: type[Settings]) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -50,7 +62,7 @@ def add_flags(model: type[Settings]) -> Callable[[Callable[..., None]], Callable
 def _option(name: str, field: FieldInfo) -> Callable[[Any], Any]:
     flag, kind, default = settings.flag(name), field.annotation, field.default
     repeatable = get_origin(kind) is list
-    notes = [f"BRIDGE_{name.upper()}"]
+    notes = [settings.variable(name)]
     if repeatable:
         notes.append("repeatable")
         default = ",".join(default) or None
@@ -67,20 +79,8 @@ def _option(name: str, field: FieldInfo) -> Callable[[Any], Any]:
         return click.option(f"{flag}/--no-{flag[2:]}", name, default=None, help=text)
     if get_origin(kind) is Literal:
         placeholder = "|".join(get_args(kind))
+    elif repeatable and get_origin(get_args(kind)[0]) is Literal:
+        placeholder = "KIND"
     else:
         placeholder = "DURATION" if timed else name.rpartition("_")[2].upper()
     return click.option(flag, name, metavar=placeholder, multiple=repeatable, help=text)
-
-
-def client(given: RedisSettings) -> ScreenClient:
-    return ScreenClient(given.redis(), streams=given.stream)
-
-
-@asynccontextmanager
-async def connected(url: str) -> AsyncIterator[Connection]:
-    connection = Connection(url)
-    await connection.open()
-    try:
-        yield connection
-    finally:
-        await connection.close()

@@ -4,14 +4,16 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import click
 
-from interrupt_bridge.lifecycle import prompt_text
-from interrupt_bridge.lifecycle.visible_text import spelled
+from interrupt_bridge.display import prompt_text
+from interrupt_bridge.display.visible_text import spelled
+from interrupt_bridge.findings import Finding
+from interrupt_contracts.api import PolicyNote
 from interrupt_contracts.updates import Details, Interrupt, StatusUpdate
 
 Piece = str | tuple[str, str]
@@ -20,18 +22,24 @@ Piece = str | tuple[str, str]
 
 def say(*pieces: Piece) -> None:
     """Print one line."""
-    _write(["".join(map(_styled, pieces))])
+    print_lines([styled(*pieces)])
+
+
+def styled(*pieces: Piece) -> str:
+    return "".join(map(_styled, pieces))
 
 
 def stream_text(text: str) -> None:
     """Print an agent's running text, with its own line ends and tabs, and add none."""
     pieces = re.split(r"([\n\t])", text)
-    _write(["".join(piece if piece in "\n\t" else spelled(piece) for piece in pieces)], end=False)
+    print_lines(
+        ["".join(piece if piece in "\n\t" else spelled(piece) for piece in pieces)], end=False
+    )
 
 
-def print_lines(lines: Iterable[str]) -> None:
+def print_lines(lines: Iterable[str], end: bool = True) -> None:
     """For text that has been through `spelled` already."""
-    _write(list(lines))
+    click.echo(encoded("\n".join(lines)), nl=end)
 
 
 def complain(text: str) -> None:
@@ -42,15 +50,16 @@ def print_json(value: object) -> None:
     click.echo(json.dumps(value))
 
 
-def print_table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+def print_table(rows: Sequence[Mapping[str, object]]) -> None:
     # Few commands need these, and all would wait for them.
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(*headers, box=None, pad_edge=False)
+    table = Table(*map(str.upper, rows[0]), box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(spelled(str(cell))) for cell in row))
+        cells = (", ".join(v) if isinstance(v, list | tuple) else v for v in row.values())
+        table.add_row(*(Text(spelled("" if cell is None else str(cell))) for cell in cells))
     # Names are there to be copied, so none is folded or cut.
     Console(width=10_000).print(table)
 
@@ -59,18 +68,20 @@ def duration(seconds: float) -> str:
     return str(timedelta(seconds=max(int(seconds), 0)))
 
 
-def print_prompt(details: Details, *lead: Piece) -> None:
-    """Print all that a prompt asks. `lead` goes before its summary."""
+def prompt_lines(details: Details, *lead: Piece) -> list[str]:
+    """All that a prompt asks. `lead` goes before its summary."""
     summary, *rest = prompt_text.render(details.to_wire()).split("\n")
-    lines, in_diff = ["".join(map(_styled, (*lead, (summary, "yellow"))))], False
+    lines, in_diff = [styled(*lead, (summary, "yellow"))], False
     for line in rest:
         in_diff = line == "Diff:" or (in_diff and line.startswith(" "))
         colour = {"+": "green", "-": "red"}.get(line[4:5], "") if in_diff else ""
         lines.append(_styled((f"    {line}", "bold" if line.startswith("Warning") else colour)))
-    _write(lines)
+    return lines
 
 
-def print_waiting(update: StatusUpdate, *, offline: bool = False) -> None:
+def print_waiting(
+    update: StatusUpdate, *, offline: bool = False, policy: PolicyNote | None = None
+) -> None:
     """An asked update: who has waited for how long, and the whole prompt."""
     interrupt = update.interrupt
     assert interrupt is not None
@@ -83,7 +94,15 @@ def print_waiting(update: StatusUpdate, *, offline: bool = False) -> None:
         ("connector offline, " if offline else "", "red"),
         f"from {update.metadata.bridge.runtime}/{who}",
     )
-    print_prompt(interrupt.details, "    ")
+    if policy:
+        say("  ", (policy.text, "bold"))
+    print_lines(prompt_lines(interrupt.details, "    "))
+
+
+def finding_lines(finding: Finding) -> list[str]:
+    mark = ("note", "yellow") if finding.remedy else ("ok  ", "green")
+    line = styled(mark if finding.ok else ("FAIL", "red"), f"  {finding.check}: {finding.text}")
+    return [line, styled(f"      {finding.remedy}")] if finding.remedy else [line]
 
 
 def asker(session_id: str, interrupt: Interrupt) -> str:
@@ -99,7 +118,6 @@ def _styled(piece: Piece) -> str:
     return click.style(spelled(text), **options)
 
 
-def _write(lines: list[str], end: bool = True) -> None:
-    # A terminal that lacks a character gets its escape, and never a question mark in its place.
-    encoding = sys.stdout.encoding or "utf-8"
-    click.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding), nl=end)
+def encoded(text: str) -> bytes:
+    """A terminal that lacks a character gets its escape, and never a question mark in its place."""
+    return text.encode(sys.stdout.encoding or "utf-8", "backslashreplace")

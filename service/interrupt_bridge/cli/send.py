@@ -4,27 +4,35 @@ import asyncio
 import sys
 import threading
 from contextlib import aclosing, suppress
-from secrets import token_hex
 
 import click
+from click.core import ParameterSource
 
 from interrupt_bridge.cli import dialogue
-from interrupt_bridge.cli.answer import Person
+from interrupt_bridge.cli.answer import Person, address_of
+from interrupt_bridge.cli.connecting import operations
 from interrupt_bridge.cli.options import with_settings
 from interrupt_bridge.cli.output import complain, say, stream_text
-from interrupt_bridge.client.tasks import Connected, TaskClient, runtime_for_messages
-from interrupt_bridge.errors import AnswerError, BridgeError, RuntimeOffline, SettingError
+from interrupt_bridge.cli.typed_text import decoded
+from interrupt_bridge.client.operations import Operations
+from interrupt_bridge.display import prompt_text
+from interrupt_bridge.errors import AnswerError, BridgeError, SettingError
 from interrupt_bridge.jobs import run_together, until_signalled
-from interrupt_bridge.lifecycle import prompt_text
-from interrupt_bridge.runtimes.children import user_name
-from interrupt_bridge.settings import RedisSettings
-from interrupt_contracts.commands import Prompt
-from interrupt_contracts.events import MAX_ID_LENGTH
+from interrupt_bridge.machine import user_name
+from interrupt_bridge.settings import PersonSettings
+from interrupt_contracts import api
+from interrupt_contracts.events import MAX_DIRECTORY, MAX_ID_LENGTH
 from interrupt_contracts.updates import ArtifactUpdate, StatusUpdate
+
+MAX_MESSAGE_BYTES = 1024 * 1024
+STEERED = {
+    True: "The running turn has your message.",
+    False: "Your message was sent to the running turn. The agent has not yet shown that it has it.",
+}
 
 
 @click.command()
-@with_settings(RedisSettings)
+@with_settings(PersonSettings)
 @click.argument("text", metavar="TEXT|-")
 @click.option(
     "--runtime",
@@ -38,7 +46,7 @@ from interrupt_contracts.updates import ArtifactUpdate, StatusUpdate
 )
 @click.option("--no-wait", is_flag=True, help="Print the task's id, and return.")
 async def send(
-    given: RedisSettings,
+    settings: PersonSettings,
     text: str,
     runtime: str | None,
     context: str | None,
@@ -50,76 +58,64 @@ async def send(
     At a terminal it asks you the agent's prompts, and Ctrl-C cancels the turn. The exit status is
     0 if the task completed, and 1 if it failed or was canceled.
     """
-    raw = sys.stdin.buffer.read() if text == "-" else text.encode(errors="surrogateescape")
-    if not (text := raw.decode("utf-8-sig", errors="replace")).strip():
+    raw = sys.stdin.buffer.read(MAX_MESSAGE_BYTES + 1) if text == "-" else text.encode()
+    if len(raw) > MAX_MESSAGE_BYTES:
+        raise SettingError("a message has at most 1 MiB: put the text in a file, and name that")
+    text = decoded(raw, "standard input")
+    if not text.strip():
         raise SettingError("the message is empty")
-    if len(context := context or f"ctx_{token_hex(6)}") > MAX_ID_LENGTH:
+    if context and len(context) > MAX_ID_LENGTH:
         raise SettingError(f"--context: an id has at most {MAX_ID_LENGTH} characters")
-    if directory and not directory.startswith("/"):
-        raise SettingError("--directory: give an absolute path")
-    ids = {"task_id": f"task_{token_hex(16)}", "message_id": token_hex(16), "context_id": context}
-    prompt = Prompt(**ids, text=text, directory=directory)
-    async with TaskClient(given.redis(), streams=given.stream) as bridge:
-        after = await bridge.offsets()
-        stream = await _submit(bridge, runtime, prompt)
-        complain(f"To go on with this conversation: --context {context}")
+    if directory and not (directory.startswith("/") and len(directory) <= MAX_DIRECTORY):
+        raise SettingError(
+            f"--directory: give an absolute path, of at most {MAX_DIRECTORY:,} characters"
+        )
+    # The variable also names `up`'s first agent, and must not draw a reply away from its session.
+    source = click.get_current_context().get_parameter_source("runtime")
+    is_default = context and source is ParameterSource.ENVIRONMENT
+    message = api.Message(
+        text=text,
+        runtime=None if is_default else runtime,
+        default_runtime=runtime if is_default else None,
+        context_id=context or None,
+        directory=directory or None,
+        sent_by=user_name(),
+    )
+    async with operations(settings) as bridge:
+        sent = await bridge.send(message)
+        for warning in sent.warnings:
+            complain(f"warning: {warning}")
+        complain(f"To go on with this conversation: --context {sent.context_id}")
+        if sent.steered:
+            complain(STEERED[sent.delivery == "delivered"])
         if no_wait:
-            say(prompt.task_id)
+            say(sent.task_id)
             return
-        following = _Following(bridge.of_stream(stream), prompt.task_id)
-        await run_together(following.run(after[stream]), following.ask(), until_signalled())
+        task = api.TaskAfter(task_id=sent.task_id, stream=sent.stream, after=sent.after)
+        following = _Following(bridge)
+        await run_together(following.run(task), following.ask(), until_signalled())
+        if following.last is None and sent.steered:
+            raise BridgeError("the turn goes on: it was running before this message")
         if following.last is None:
-            if snapshot := await bridge.task(prompt.task_id):
-                snapshot = await bridge.cancel(snapshot)
-            done = snapshot and snapshot.task.ended
-            raise BridgeError("the task was canceled" if done else "the cancel is not confirmed")
+            await bridge.cancel(task)
+            raise BridgeError("the task was canceled")
     if (state := following.last.status.state.removeprefix("TASK_STATE_")) != "COMPLETED":
         raise BridgeError(f"the task {'failed' if state == 'FAILED' else 'was canceled'}")
 
 
-async def _submit(bridge: TaskClient, name: str | None, prompt: Prompt) -> str:
-    while True:
-        known = await bridge.conversation(prompt.context_id)
-        if known.open:
-            raise BridgeError(f"that conversation is still at task {known.open.task.id}")
-        connected = await bridge.connected()
-        runtime = runtime_for_messages(
-            connected, name or (known.session.runtime if known.session else None)
-        )
-        if runtime is None:
-            raise _nobody(connected, name)
-        if known.session and known.session.id == prompt.context_id:
-            prompt.session_id = known.session.id
-        if await bridge.submit(runtime, prompt, prompt.message_id, "", known):
-            for doubt in await bridge.of_stream(runtime.stream).worker_doubts():
-                complain(f"warning: {doubt}")
-            return runtime.stream
-
-
-def _nobody(connected: list[Connected], name: str | None) -> BridgeError:
-    able = ", ".join(repr(each.name) for each in connected if "prompt" in each.declared.commands)
-    if not able:
-        return RuntimeOffline("no agent that takes messages is connected: see `status`")
-    return SettingError(
-        f"{f'{name!r} takes no messages now: ' if name else ''}give --runtime, one of {able}"
-    )
-
-
 class _Following:
-    def __init__(self, bridge: TaskClient, task_id: str) -> None:
+    def __init__(self, bridge: Operations) -> None:
         self.last: StatusUpdate | None = None
         self._bridge = bridge
-        self._task_id = task_id
         self._asks: asyncio.Queue[tuple[StatusUpdate, threading.Event]] = asyncio.Queue()
+        self._is_asking = sys.stdin.isatty() and sys.stdout.isatty()
         self._over: dict[str, threading.Event] = {}
         self._artifact: str | None = None
         """The text whose last line is still open on the screen."""
 
-    async def run(self, after: str) -> None:
-        async with aclosing(self._bridge.subscribe(after, artifacts=True)) as updates:
+    async def run(self, task: api.TaskAfter) -> None:
+        async with aclosing(self._bridge.updates(task)) as updates:
             async for update in updates:
-                if update.task_id != self._task_id:
-                    continue
                 if isinstance(update, ArtifactUpdate):
                     self._show_output(update)
                     continue
@@ -132,12 +128,17 @@ class _Following:
         person = Person(self._bridge, user_name())
         while True:
             update, over = await self._asks.get()
+            try:
+                waiting = await self._bridge.prompt(address_of(update))
+            except AnswerError:
+                continue  # It has been resolved meanwhile.
             with suppress(dialogue.NoInput):
                 try:
-                    if not over.is_set():
-                        await asyncio.shield(person.decide(update, over))
+                    if self._is_asking and not over.is_set():
+                        await asyncio.shield(person.decide(waiting, over))
                 except dialogue.Quit:
-                    return
+                    self._is_asking = False
+                    complain("The turn goes on, and its prompts wait for `answer`. Ctrl-C cancels.")
                 except AnswerError as error:
                     complain(f"error: {error}")
 
@@ -161,7 +162,7 @@ class _Following:
             return
         if not interrupt.details:
             self._over.pop(interrupt.request_id, threading.Event()).set()
-        elif sys.stdin.isatty() and sys.stdout.isatty():
+        elif self._is_asking:
             self._asks.put_nowait(
                 (update, self._over.setdefault(interrupt.request_id, threading.Event()))
             )

@@ -2,14 +2,13 @@
 
 import json
 import logging
-import os
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import click
 
 from interrupt_bridge.cli.output import complain, say
-from interrupt_bridge.errors import MalformedTools, SettingError
+from interrupt_bridge.errors import MalformedTools
 from interrupt_bridge.subagents import PROFILES, subagent_tools
 
 
@@ -60,24 +59,19 @@ def tools(
     help="OpenCode's configuration, or a project's .opencode.  [default: ~/.config/opencode]",
 )
 def install_plugin(config_dir: Path | None) -> None:
-    """Install the plugin that gives a subagent's background call a specific error.
+    """Install the plugin that keeps `task` and `skill` from OpenCode's subagents.
 
     Run it where OpenCode runs, then restart OpenCode.
     """
-    from interrupt_bridge.runtimes.opencode.policy import MARKER, plugin_source
+    from interrupt_bridge.agents.opencode.policy import plugin_file, write_plugin
 
-    default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config") / "opencode"
-    path = (config_dir or default).expanduser() / "plugins" / f"{MARKER}.js"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(plugin_source(), "utf-8")
-    except OSError as error:
-        raise SettingError(f"cannot write {path}: {error.strerror}") from None
+    path = plugin_file(config_dir)
+    write_plugin(path)
     say(f"Wrote {path}. Restart OpenCode to load it.")
 
 
-def _names(given: tuple[str, ...]) -> list[str]:
-    return [name.strip() for names in given for name in names.split(",") if name.strip()]
+def _names(flags: tuple[str, ...]) -> list[str]:
+    return [name.strip() for names in flags for name in names.split(",") if name.strip()]
 
 
 def _parse(data: bytes) -> Any:

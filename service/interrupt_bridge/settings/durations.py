@@ -16,14 +16,17 @@ _UNITS = {
 }
 _PART = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)\s*([a-z]+)\s*")
 _LONGEST_DAYS = 3650
+_LONGEST_TEXT = 100
 
 
-def parse_duration(given: str | float) -> float:
+def parse_duration(value: str | float) -> float:
     """The seconds in `90`, `15m` or `1h 30m`. A `ValueError` says what is wrong with it."""
+    if len(str(value)) > _LONGEST_TEXT:
+        raise ValueError(f"a duration has at most {_LONGEST_TEXT} characters")
     try:
-        seconds = float(given)
+        seconds = float(value)
     except ValueError:
-        seconds = _with_units(str(given))
+        seconds = _with_units(str(value))
     if not 0 < seconds <= _LONGEST_DAYS * _UNITS["d"]:
         raise ValueError(f"give a duration above 0 and at most {_LONGEST_DAYS}d")
     return seconds
@@ -36,6 +39,10 @@ def format_duration(seconds: float) -> str:
 
 
 def _with_units(text: str) -> float:
+    if re.search(r"(?<![A-Za-z])M[Ss]?(?![A-Za-z])", text):
+        raise ValueError(
+            f"{text!r} is no clear duration: M could be months. Write 180d, or 6m for minutes"
+        )
     typed = text.strip().lower()
     parts = _PART.findall(typed)
     if not parts or _PART.sub("", typed) or any(unit not in _UNITS for _, unit in parts):
