@@ -4,10 +4,18 @@ import json
 import os
 import signal
 
-from tests.acp.support import FORM, PERMISSION, QUESTION, Editor, child_of, received, scripted
-from tests.agents import real
-from tests.agents.model import Model, choice
+from tests.agents.acp.support import (
+    FORM,
+    PERMISSION,
+    QUESTION,
+    Editor,
+    child_of,
+    received,
+    scripted,
+)
 from tests.conformance.subject import Subject
+from tests.support.agents import real
+from tests.support.agents.model import Model, choice
 from tests.support.waiting import until
 
 
@@ -139,6 +147,14 @@ class Gemini(Real, UnderConnector):
 
 class Codex(Real, UnderConnector):
     agent = real.Codex
+
+
+class Qwen(Real, UnderConnector):
+    agent = real.Qwen
+
+
+class Copilot(Real, UnderConnector):
+    agent = real.Copilot
 
 
 class CodexProxy(Real, BehindProxy):

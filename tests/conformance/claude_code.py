@@ -2,9 +2,9 @@
 
 import re
 
-from tests.agents.model import call
-from tests.claude_code.real import ClaudeCode
+from tests.agents.claude_code.real import ClaudeCode
 from tests.conformance.in_terminal import TerminalSubject
+from tests.support.agents.model import call
 from tests.support.waiting import until
 
 DIALOG = "Do you want to"
@@ -13,6 +13,7 @@ DATABASE = {"question": "Database?", "header": "Choose", "options": OPTIONS, "mu
 
 
 class ClaudeCodeSubject(TerminalSubject):
+    asks_again = True
     asks_at_once = False
 
     def __init__(self, rig, directory, *flags, **options):
@@ -29,8 +30,16 @@ class ClaudeCodeSubject(TerminalSubject):
             assert self.rig.run("install-claude-code-hooks", *where).returncode == 0
             self.agent.start(**self._options)
 
-    def want(self, *markers):
-        self.say([call("Bash", command=f"touch {marker}") for marker in markers])
+    @staticmethod
+    def touch(marker):
+        return call("Bash", command=f"touch {marker}")
+
+    def leave(self):
+        assert self.rig.run("away", "on").returncode == 0
+        self.until_away()
+
+    def until_away(self):
+        until((self._state[1] / "claude-code/away").exists)
 
     def wonder(self):
         self.say([call("AskUserQuestion", questions=[DATABASE])])

@@ -1,8 +1,8 @@
 """The real OpenCode, and `interrupt-bridge opencode`."""
 
-from tests.agents.model import Model, ask, bash, choice
+from tests.agents.opencode.server import PASSWORD, OpenCode
 from tests.conformance.subject import Subject
-from tests.opencode.server import PASSWORD, OpenCode
+from tests.support.agents.model import Model, ask, bash, choice
 
 
 class OpenCodeSubject(Subject):

@@ -1,13 +1,12 @@
 """`Agent`, in a process of its own. That process is both the agent and the connector."""
 
 import signal
-import sys
 from pathlib import Path
 
 from tests.conformance.subject import Subject
 from tests.support.waiting import until
 
-PROGRAM = [sys.executable, Path(__file__).with_name("own_program.py")]
+PROGRAM = Path(__file__).with_name("own_program.py")
 
 
 class OwnAgent(Subject):

@@ -123,7 +123,9 @@ async def test_redis_is_killed(subject, worker, server, rig):
     until(lambda: not worker.ready())
     server.start()
     rig.redis.connection_pool.disconnect()
-    until(subject.connected)
+    # The lease that Redis reads back from its disk may be about to run out.
+    reloaded = rig.redis.hgetall(rig.key("connectors"))
+    until(lambda: rig.redis.hgetall(rig.key("connectors")) != reloaded and subject.connected())
     async with rig.client() as bridge:
         await bridge.answer(request, "once", **PATIENT)
     assert subject.outcome() == (["once"], {"marker"})

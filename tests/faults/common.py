@@ -2,19 +2,12 @@
 
 import os
 
-import pytest
-
 from tests.support.model import check_promise, expected_updates, normalize
 from tests.support.waiting import until
 
 LONG = os.environ.get("BRIDGE_CHAOS") == "long"
 SEEDS = range(5 if LONG else 1)
 GROUP = "interrupt-bridge"
-
-
-def short_and_full(short, full):
-    """Parameters: one for `make test`, and one for `make test-live`."""
-    return [short, pytest.param(full, marks=pytest.mark.live)]
 
 
 def verify(rig):

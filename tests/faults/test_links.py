@@ -5,8 +5,9 @@ import pytest
 from interrupt_bridge import Client
 from interrupt_bridge.errors import SettingError
 from interrupt_bridge.store import bounded, slow_links
-from interrupt_bridge.store.connection import Connection, Script
-from interrupt_bridge.store.mailbox import Mailbox
+from interrupt_bridge.store.connection import Connection
+from interrupt_bridge.store.scripts import Script
+from interrupt_bridge.store.stream import Store
 from tests.support import events as e
 from tests.support.proxy import Proxy
 from tests.support.rig import Rig
@@ -30,6 +31,7 @@ async def connection(proxy):
     await connection.close()
 
 
+@pytest.mark.live
 async def test_a_transfer_that_outlasts_the_timeout_goes_on_while_it_moves(
     server, proxy, connection, monkeypatch
 ):
@@ -41,6 +43,7 @@ async def test_a_transfer_that_outlasts_the_timeout_goes_on_while_it_moves(
     assert calls["cmdstat_set"]["calls"] == calls["cmdstat_get"]["calls"] == 1
 
 
+@pytest.mark.live
 @pytest.mark.parametrize("rights", [["+@all"], SUBSCRIBER], ids=["scripts", "subscriber"])
 async def test_many_large_prompts_come_in_bounded_replies(server, proxy, rights):
     server.client.execute_command("ACL SETUSER", "u", "on", ">p", "~*", *rights)
@@ -69,13 +72,13 @@ def test_the_largest_entry_crosses_a_link_of_ten_megabits(server, proxy):
 
 
 async def test_a_task_is_taken_though_the_reply_is_lost(server, proxy, connection):
-    mailbox, lost = Mailbox(connection, "s"), []
+    store, lost = Store(connection, "s"), []
     server.client.script_load(Script("take").source)
-    server.client.zadd(mailbox.keys.submitted, {"t1": 1})
+    server.client.zadd(store.keys.submitted, {"t1": 1})
     proxy.lose_reply_to = lambda sent: b"t1" in sent and not lost and not lost.append(sent)
-    assert await mailbox.take("t1", [{"event": "{}"}])
+    assert await store.submissions.take("t1", [{"event": "{}"}])
     assert (len(lost), server.client.xlen("s")) == (1, 1)
-    assert not await mailbox.take("t1", [{"event": "{}"}])
+    assert not await store.submissions.take("t1", [{"event": "{}"}])
 
 
 def test_an_address_that_moves_to_a_new_primary_is_followed(server, proxy, start_redis):

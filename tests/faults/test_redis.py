@@ -7,7 +7,9 @@ from redis import OutOfMemoryError
 
 from tests.faults.common import GROUP, chunks, commands_between_failures, verify
 from tests.support import events as e
+from tests.support.a2a import rpc, start_gateway
 from tests.support.rig import Rig
+from tests.support.tiers import short_and_full
 from tests.support.waiting import until
 from tests.support.workload import workload
 
@@ -25,9 +27,10 @@ def rig(server):
         yield rig
 
 
-def test_redis_killed_and_restarted_from_its_aof(server, rig):
+@pytest.mark.parametrize("events", short_and_full(3000, 15_000))
+def test_redis_killed_and_restarted_from_its_aof(server, rig, events):
     worker = rig.worker()
-    for entries in chunks(workload(4, 15_000), 5000):
+    for entries in chunks(workload(4, events), events // 3):
         logged = rig.redis.xlen(rig.key("updates"))
         rig.add(entries)
         until(lambda logged=logged: rig.redis.xlen(rig.key("updates")) > logged)
@@ -40,9 +43,10 @@ def test_redis_killed_and_restarted_from_its_aof(server, rig):
 
 
 @pytest.mark.parametrize("fault", ["scripts", "group", "connections"])
-def test_flushed_scripts_a_destroyed_group_and_cut_connections_change_nothing(rig, fault):
+@pytest.mark.parametrize("events", short_and_full(1200, 6000))
+def test_flushed_scripts_a_destroyed_group_and_cut_connections_change_nothing(rig, fault, events):
     worker = rig.worker()
-    for entries in chunks(workload(5, 6000), 1500):
+    for entries in chunks(workload(5, events), events // 4):
         rig.add(entries)
         if fault == "scripts":
             rig.redis.script_flush()
@@ -56,6 +60,7 @@ def test_flushed_scripts_a_destroyed_group_and_cut_connections_change_nothing(ri
     verify(rig)
 
 
+@pytest.mark.live
 def test_out_of_memory_is_not_ready_until_an_operator_frees_some(rig):
     worker = rig.worker()
     rig.redis.set("ballast", b"x" * 40_000_000)
@@ -83,7 +88,8 @@ def test_clean_up_goes_on_while_out_of_memory(rig):
     until(lambda: rig.redis.hlen(rig.key("state")) == 1)
 
 
-@pytest.mark.parametrize("answered", [True, False])
+@pytest.mark.live
+@pytest.mark.parametrize("answered", short_and_full(True, False))
 def test_a_redis_that_producers_filled_is_worked_free(start_redis, answered):
     server = start_redis("maxmemory 3mb")
     with Rig(server.url) as rig:
@@ -99,6 +105,38 @@ def test_a_redis_that_producers_filled_is_worked_free(start_redis, answered):
         assert rig.redis.hget(rig.key("meta"), "lost") is None
 
 
+@pytest.mark.live
+def test_a_full_redis_gives_up_output_and_the_log_before_the_history(rig):
+    worker = rig.worker("--input-retention", 1)
+    rig.send(e.busy(), *(e.part(f"t{n}", "text", "m", text="y" * 50_000) for n in range(40)))
+    for number in range(100):
+        rig.send(e.asked(f"p{number}", metadata={"command": "x" * 30_000}), e.replied(f"p{number}"))
+    until(lambda: rig.caught_up() and not rig.redis.xlen(rig.stream))
+    (task_id,) = {update["statusUpdate"]["taskId"] for update in rig.statuses()}
+    logged = rig.redis.xlen(rig.key("updates"))
+
+    def used():
+        memory = rig.redis.info("memory")
+        return memory["used_memory"] - memory["mem_not_counted_for_evict"]
+
+    def squeeze_by(share):
+        rig.redis.config_set("maxmemory", most := int(used() * (1 - share)))
+        until(lambda: used() < most)
+        worker.wait_ready()
+
+    squeeze_by(0.25)
+    assert 0 < rig.redis.xlen(rig.key("updates")) < logged
+    assert (len(rig.history()), worker.metric("bridge_history_cut")) == (100, 0)
+    assert "Redis was full" in str(rpc(start_gateway(rig), "GetTask", {"id": task_id}))
+
+    squeeze_by(0.55)
+    kept = len(rig.history())
+    assert (rig.redis.xlen(rig.key("updates")), 0 < kept < 100) == (0, True)
+    assert f"{100 - kept} earlier record(s) were removed" in rig.run("history").stderr
+    assert worker.metric("bridge_history_cut") == 100 - kept
+
+
+@pytest.mark.live
 def test_an_id_in_the_future_neither_repeats_a_prompt_nor_stops_deadlines(rig):
     first = rig.worker()
     rig.send(e.asked("p1"), e.replied("p1"))
@@ -167,6 +205,7 @@ def test_a_worker_that_lacks_a_command_is_not_ready_and_writes_nothing_partly(se
     until(lambda: worker.logged("cannot make progress"))
     assert commands_between_failures(rig.redis, worker) < SPINNING
     assert not any(worker.ready() for _ in range(20))
+    assert not worker.logged("ready")
     rig.redis.execute_command("ACL", "SETUSER", "lame", "+@all")
     verify(rig)
     worker.wait_ready()

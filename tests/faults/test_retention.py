@@ -1,11 +1,12 @@
 import pytest
 
-from interrupt_bridge.store.keys import position
+from interrupt_bridge.store.keys import FORMAT, position
 from interrupt_bridge.store.writer import JOURNAL_BYTES, LOAD_KEYS
 from tests.faults.common import GROUP, LONG
 from tests.support import events as e
 from tests.support.model import check_promise
 from tests.support.rig import Rig, windows_of
+from tests.support.tiers import short_and_full
 from tests.support.waiting import until
 from tests.support.workload import workload
 
@@ -78,7 +79,8 @@ def test_entries_that_a_producer_trims_unread_are_counted(rig):
 
 
 @pytest.mark.timeout(900)
-def test_with_short_windows_memory_is_flat_and_nothing_is_left(start_redis):
+@pytest.mark.parametrize("events", short_and_full(300, 50_000 if LONG else 2000))
+def test_with_short_windows_memory_is_flat_and_nothing_is_left(start_redis, events):
     with Rig(start_redis().url) as rig:
         rig.worker(*windows_of(1))
 
@@ -90,7 +92,7 @@ def test_with_short_windows_memory_is_flat_and_nothing_is_left(start_redis):
         empty, used = sizes(), []
         for seed in range(10):
             text = e.part(f"prt{seed}", "text", "msg", text="x" * 2000)
-            rig.add([*workload(seed, 50_000 if LONG else 2000), {"event": "broken"}])
+            rig.add([*workload(seed, events), {"event": "broken"}])
             rig.send(e.busy(), text)
             rig.settle()
             if LONG or seed in (2, 9):
@@ -111,17 +113,18 @@ def test_start_up_warns_of_eviction_and_of_no_persistence(start_redis):
 
 def test_a_newer_format_is_refused_at_start_and_while_running(rig):
     worker = rig.worker()
-    assert rig.redis.hget(rig.key("meta"), "format") == b"1"
-    rig.redis.hset(rig.key("meta"), mapping={"format": 2, "revision": "newer"})
+    assert rig.redis.hget(rig.key("meta"), "format") == b"%d" % FORMAT
+    rig.redis.hset(rig.key("meta"), mapping={"format": FORMAT + 1, "revision": "newer"})
     rig.send(e.asked("p1"))
     assert worker.process.wait(30) == 1
     for command in ("worker", "pending", "status"):
         done = rig.run(command, env={"BRIDGE_HTTP_PORT": 0})
         assert done.returncode == 1
-        assert "has format '2'" in done.stderr.splitlines()[-1]
+        assert f"has format '{FORMAT + 1}'" in done.stderr.splitlines()[-1]
     assert rig.log() == []
 
 
+@pytest.mark.live
 def test_forgetting_large_output_does_not_read_it(start_redis):
     with Rig(start_redis().url) as rig:
         first = rig.worker()
@@ -159,6 +162,7 @@ def test_forgetting_many_records_reads_a_few_in_each_script(start_redis):
         assert max(keys_in_each_script(rig, "HMGET", 2 * LOAD_KEYS)) <= LOAD_KEYS
 
 
+@pytest.mark.live
 def test_a_burst_after_a_quiet_spell_is_forgotten_in_small_steps(start_redis):
     with Rig(start_redis().url) as rig:
         first = rig.worker()

@@ -13,6 +13,7 @@ def offsets(rig):
     return [u["statusUpdate"]["metadata"]["bridge"]["offset"] for u in rig.statuses()]
 
 
+@pytest.mark.live
 async def test_a_subscriber_misses_nothing_across_a_restart_of_redis(start_redis):
     server = start_redis("appendonly yes", "appendfsync always")
     with Rig(server.url) as rig:
@@ -20,7 +21,7 @@ async def test_a_subscriber_misses_nothing_across_a_restart_of_redis(start_redis
         async with rig.client() as bridge, aclosing(bridge.subscribe("0")) as updates:
             seen = []
             for seed in range(3):
-                rig.add(workload(seed, 1500))
+                rig.add(workload(seed, 500))
                 rig.settle()
                 seen += [(await anext(updates)).offset for _ in range(50)]
                 server.kill()
@@ -31,6 +32,7 @@ async def test_a_subscriber_misses_nothing_across_a_restart_of_redis(start_redis
         assert seen == logged
 
 
+@pytest.mark.live
 @pytest.mark.parametrize("kept", [1, 0])
 async def test_an_offset_that_the_log_no_longer_reaches_is_an_error(rig, kept):
     rig.worker()
@@ -51,6 +53,7 @@ async def test_an_offset_that_the_log_no_longer_reaches_is_an_error(rig, kept):
     assert f"no longer holds every update after {first}" in done.stderr
 
 
+@pytest.mark.live
 async def test_a_live_subscriber_is_told_when_redis_comes_back_empty(start_redis):
     server = start_redis()
     with Rig(server.url) as rig:

@@ -8,6 +8,7 @@ from interrupt_bridge import Client
 from tests.faults.common import chunks, verify
 from tests.support.ports import free_port
 from tests.support.rig import Rig
+from tests.support.tiers import short_and_full
 from tests.support.waiting import take, until
 from tests.support.workload import workload
 
@@ -44,7 +45,9 @@ def move_slot(slot, source, target, nodes, between_keys):
         command(node, "SETSLOT", slot, "NODE", target_id)
 
 
-async def test_a_cluster_with_several_streams_and_a_slot_moved_under_load(cluster):
+@pytest.mark.live
+@pytest.mark.parametrize("events", short_and_full(900, 9000))
+async def test_a_cluster_with_several_streams_and_a_slot_moved_under_load(cluster, events):
     client = redis.RedisCluster.from_url(cluster[0].url, protocol=2)
     streams = ["b", "c", "{a}:events"]
     for stream, (first, last) in zip(streams, SLOTS, strict=True):
@@ -52,7 +55,7 @@ async def test_a_cluster_with_several_streams_and_a_slot_moved_under_load(cluste
     with ExitStack() as stack:
         rigs = [stack.enter_context(Rig(cluster[1].url, client, stream)) for stream in streams]
         workers = [rigs[0].worker(env={"BRIDGE_STREAM": ",".join(streams)}) for _ in range(2)]
-        loads = [iter(chunks(workload(seed, 9000), 300)) for seed in range(3)]
+        loads = [iter(chunks(workload(seed, events), events // 30)) for seed in range(3)]
 
         def load(times=1):
             for rig, entries in zip(rigs * times, loads * times, strict=True):
@@ -74,8 +77,11 @@ async def test_a_cluster_with_several_streams_and_a_slot_moved_under_load(cluste
             )
 
 
-@pytest.mark.parametrize("how", ["killed", "asked"])
-def test_a_sentinel_failover_keeps_the_log_true_to_the_input_that_survives(start_redis, how):
+@pytest.mark.parametrize("how", short_and_full("killed", "asked"))
+@pytest.mark.parametrize("events", short_and_full(1500, 9000))
+def test_a_sentinel_failover_keeps_the_log_true_to_the_input_that_survives(
+    start_redis, how, events
+):
     master = start_redis("repl-diskless-sync-delay 0")
     replica = start_redis(f"replicaof 127.0.0.1 {master.port}")
     until(lambda: replica.client.info("replication")["master_link_status"] == "up")
@@ -90,7 +96,7 @@ def test_a_sentinel_failover_keeps_the_log_true_to_the_input_that_survives(start
     url = f"redis+sentinel://127.0.0.1:{free_port()},127.0.0.1:{sentinel.port}/main"
     with Rig(url, master.client) as rig:
         worker = rig.worker()
-        before, during, after = chunks(workload(8, 9000), 3000)
+        before, during, after = chunks(workload(8, events), events // 3)
         rig.add(before)
         if how == "killed":
             master.kill()

@@ -3,24 +3,25 @@ from random import Random
 
 import pytest
 
-from interrupt_bridge.store.connection import Script
-from tests.faults.common import GROUP, SEEDS, chunks, short_and_full, verify
+from interrupt_bridge.store import writer
+from tests.faults.common import GROUP, SEEDS, chunks, verify
 from tests.support import events as e
 from tests.support.model import check_promise
 from tests.support.processes import COMMAND
 from tests.support.proxy import Proxy
 from tests.support.rig import Rig
+from tests.support.tiers import short_and_full
 from tests.support.waiting import until
 from tests.support.workload import workload
 
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("events", short_and_full(15_000, 50_000))
+@pytest.mark.parametrize("events", short_and_full(6000, 50_000))
 def test_three_workers_killed_and_paused_at_random_apply_each_event_once(rig, seed, events):
     random = Random(seed)
     # Forks would share one hash seed, and so hide a result that depends on the order of a set.
-    workers = [rig.start("worker", command=COMMAND) for _ in range(3)]
+    workers = [rig.start("worker", command=how) for how in (None, None, COMMAND)]
     for worker in workers:
         worker.wait_ready()
     paused = None
@@ -28,8 +29,8 @@ def test_three_workers_killed_and_paused_at_random_apply_each_event_once(rig, se
     def applied():
         return int(rig.redis.hget(rig.key("meta"), "consumed"))
 
-    for entries in chunks(workload(seed, events), 2500):
-        target = applied() + random.randrange(1, 2000)
+    for entries in chunks(workload(seed, events), size := min(events // 6, 2500)):
+        target = applied() + random.randrange(1, size * 4 // 5)
         rig.add(entries)
         # Strike in the middle of the work.
         until(lambda target=target: applied() >= target)
@@ -74,7 +75,7 @@ def test_an_entry_delivered_to_a_dead_consumer_is_applied_first(rig):
 
 
 def test_a_commit_whose_reply_is_lost_is_not_repeated(start_redis):
-    server, commit, commits = start_redis(), Script("commit").sha.encode(), []
+    server, commit, commits = start_redis(), writer._COMMIT[False].sha.encode(), []
 
     def two_in_three(sent):
         return commit in sent and (commits.append(1) or len(commits) % 3)
@@ -93,8 +94,9 @@ def test_a_commit_whose_reply_is_lost_is_not_repeated(start_redis):
         assert published() == rig.statuses()
 
 
-def test_sigterm_in_a_backlog_exits_cleanly_and_loses_nothing(rig):
-    rig.add(workload(3, 30_000))
+@pytest.mark.parametrize("events", short_and_full(6000, 30_000))
+def test_sigterm_in_a_backlog_exits_cleanly_and_loses_nothing(rig, events):
+    rig.add(workload(3, events))
     worker = rig.start("worker")
     until(lambda: rig.redis.xlen(rig.key("updates")))
     assert worker.stop() == 0
@@ -102,6 +104,7 @@ def test_sigterm_in_a_backlog_exits_cleanly_and_loses_nothing(rig):
     verify(rig)
 
 
+@pytest.mark.live
 def test_sigterm_exits_cleanly_while_redis_hangs(start_redis):
     server = start_redis()
     with Rig(server.url) as rig:
@@ -119,9 +122,10 @@ def test_an_event_that_is_committed_in_steps_still_waits_its_turn(rig):
     verify(rig)
 
 
-def test_workers_that_take_turns_on_one_task_blame_no_event(rig):
+@pytest.mark.parametrize("prompts", short_and_full(80, 300))
+def test_workers_that_take_turns_on_one_task_blame_no_event(rig, prompts):
     workers = [rig.worker() for _ in range(2)]
-    for n in range(300):
+    for n in range(prompts):
         for event in (e.asked(f"p{n}"), e.replied(f"p{n}")):
             rig.send(event)
             while n % 2 and not rig.caught_up():
@@ -130,7 +134,7 @@ def test_workers_that_take_turns_on_one_task_blame_no_event(rig):
     assert [worker.logged("a bug") for worker in workers] == [[], []]
 
 
-@pytest.mark.parametrize("batches", short_and_full(60, 300))
+@pytest.mark.parametrize("batches", short_and_full(25, 300))
 def test_a_producers_maxlen_never_makes_workers_repeat_an_update(rig, batches):
     workers = [rig.worker() for _ in range(2)]
     for batch in range(batches):

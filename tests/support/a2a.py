@@ -9,6 +9,7 @@ from a2a import types
 from a2a.client import ClientConfig, ClientFactory
 from google.protobuf.json_format import MessageToDict, ParseDict
 
+from tests.support.ports import LOCAL, NOWHERE
 from tests.support.rig import brief
 
 TOKEN = "test-token"
@@ -23,9 +24,33 @@ def start_gateway(rig, *flags):
     return rig.start("gateway", *flags, env={"BRIDGE_GATEWAY_TOKEN": TOKEN}).wait_ready()
 
 
+def by_server(rig, *flags):
+    """From now on, the commands that `rig.run` can run by a gateway have no way to Redis."""
+    gateway, run = start_gateway(rig, *flags), rig.run
+    way = {"BRIDGE_SERVER": gateway.url, "BRIDGE_TOKEN": TOKEN}
+    way["BRIDGE_REDIS_URL"] = f"redis://{NOWHERE}"
+
+    def run_by_server(*arguments, env=None, **options):
+        takes_it = arguments[0] in ("pending", "answer", "history", "send", "dismiss", "doctor")
+        takes_it |= arguments[0] in ("sessions", "away")
+        return run(*arguments, env=(way if takes_it else {}) | (env or {}), **options)
+
+    rig.run = run_by_server
+    return gateway
+
+
+def sign_in(gateway, token=TOKEN, headers=None):
+    """The headers with which the inbox's page would make its calls."""
+    reply = httpx.post(
+        f"{gateway.url}/api/v1/sign-in", json={"token": token}, headers=headers, **LOCAL
+    )
+    cookie = reply.headers.get_list("set-cookie")[-1].partition(";")[0]
+    return {"Cookie": cookie, "Inbox-Key": reply.json()["key"]}
+
+
 @asynccontextmanager
 async def connect(gateway, prefix="", streaming=True, binding="JSONRPC"):
-    async with httpx.AsyncClient(headers=BEARER, trust_env=False, timeout=90) as http:
+    async with httpx.AsyncClient(headers=BEARER, **LOCAL, timeout=90) as http:
         config = ClientConfig(
             httpx_client=http, streaming=streaming, supported_protocol_bindings=[binding]
         )

@@ -108,3 +108,11 @@ def step(part_id: str, session: str = ROOT, cost: Any = None, **tokens: Any) -> 
 
 def delta(part_id: str, text: str, session: str = ROOT) -> Event:
     return event("message.part.delta", sessionID=session, partID=part_id, field="text", delta=text)
+
+
+def text(part_id: str, words: str, session: str = ROOT, message_id: str = "m") -> Event:
+    return part(part_id, "text", message_id, session, text=words, time={"end": 1})
+
+
+def typed(words: str, session: str = ROOT) -> Event:
+    return event("session.message", sessionID=session, id=f"typed {words}", text=words)

@@ -7,6 +7,8 @@ belong to one process each, and a process never gives one out twice.
 
 import socket
 
+LOCAL = {"trust_env": False, "verify": False}
+"""For httpx, on loopback and without TLS. Loading the certificates takes 50 ms for each client."""
 BLOCK = 50
 BLOCKS = range(12_000, 32_000, BLOCK)
 
@@ -35,3 +37,9 @@ _ports = _unused_ports()
 
 def free_port():
     return next(_ports)
+
+
+# Bound and never listening, so a connection is refused and can reach no other program.
+_refusing = socket.socket()
+_refusing.bind(("127.0.0.1", 0))
+NOWHERE = f"127.0.0.1:{_refusing.getsockname()[1]}"

@@ -11,50 +11,49 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.fork_server import ForkServer
-from tests.support.ports import free_port
+from tests.support import fork_server
+from tests.support.ports import LOCAL, free_port
 from tests.support.waiting import until
 
 COMMAND = [sys.executable, "-m", "interrupt_bridge"]
-PERIOD_PREFIX = "BRIDGE_TEST_"
-_http = httpx.Client(trust_env=False, timeout=30)
-_periods = {}
-_fork_servers = None
+FORK_SERVER = "TEST_FORK_SERVER"
+"""The variable by which pytest's workers learn the address."""
+# Leases keep their real length, since a busy machine would lose a short one. A test that waits
+# for one to run out gives `BRIDGE_TEST_LEASE_SECONDS` to the process that it kills.
+PERIODS = {"BRIDGE_TEST_SWEEP_SECONDS": 0.2, "BRIDGE_TEST_REST_SECONDS": 2}
+_http = httpx.Client(**LOCAL, timeout=30)
 
 
 @contextmanager
-def sped_up(periods):
-    """Within this, commands are forked, and get these variables of `interrupt_bridge.timing`."""
-    global _periods, _fork_servers
-    _periods, _fork_servers = periods, {}
-    try:
-        yield
-    finally:
-        for server in _fork_servers.values():
-            server.close()
-        _periods, _fork_servers = {}, None
+def sped_up():
+    """Within this, commands are forked and get `PERIODS`, in child processes too."""
+    with fork_server.serving(environment(PERIODS)) as os.environ[FORK_SERVER]:
+        try:
+            yield
+        finally:
+            del os.environ[FORK_SERVER]
 
 
 def environment(variables):
     outer = {name: value for name, value in os.environ.items() if not name.startswith("BRIDGE_")}
-    return outer | {name: str(value) for name, value in (_periods | variables).items()}
+    periods = PERIODS if FORK_SERVER in os.environ else {}
+    return outer | {name: str(value) for name, value in (periods | variables).items()}
 
 
 def _start(command, arguments, variables, **streams):
+    """`command` is None for the bridge, a `Path` for a Python script, or a program's words."""
     arguments, env = list(map(str, arguments)), environment(variables)
-    if command or _fork_servers is None:
-        return subprocess.Popen([*(command or COMMAND), *arguments], env=env, **streams)
-    # Periods are read on import, so each set of them needs a server of its own.
-    periods = frozenset(item for item in env.items() if item[0].startswith(PERIOD_PREFIX))
-    if periods not in _fork_servers:
-        _fork_servers[periods] = ForkServer(environment(dict(periods)))
-    return _fork_servers[periods].start(arguments, env, **streams)
+    script = str(command) if isinstance(command, Path) else None
+    if FORK_SERVER in os.environ and (script or not command):
+        return fork_server.Fork(os.environ[FORK_SERVER], script, arguments, env, **streams)
+    program = [sys.executable, script] if script else command or COMMAND
+    return subprocess.Popen([*program, *arguments], env=env, **streams)
 
 
 def run(*arguments, env, stdin=b"", command=None):
@@ -69,6 +68,15 @@ def run(*arguments, env, stdin=b"", command=None):
         finally:
             process.kill()
         return subprocess.CompletedProcess(arguments, code, _text(out), _text(err))
+
+
+def piped(*arguments, env, directory):
+    """Start a command in that directory. Its `stdin` and `stdout` are pipes, as with `Popen`."""
+    (reads, to_it), (from_it, writes) = os.pipe(), os.pipe()
+    with os.fdopen(reads, "rb") as stdin, os.fdopen(writes, "wb") as stdout, chdir(directory):
+        process = _start(None, arguments, env, stdin=stdin, stdout=stdout, stderr=sys.__stderr__)
+    process.stdin, process.stdout = os.fdopen(to_it, "wb"), os.fdopen(from_it, "rb")
+    return process
 
 
 def _write(descriptor, data):

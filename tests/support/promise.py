@@ -52,10 +52,10 @@ def normal_form(updates: Iterable[Update]) -> list[Update]:
     ]
 
 
-def check_promise(log: Iterable[dict[str, Any]]) -> None:
-    """Assert the promise on a whole log, from its first entry. Open tasks may still wait."""
+def check_promise(log: Iterable[dict[str, Any]], *, whole: bool = True) -> None:
+    """Assert the promise on a whole log, or on all of some tasks. Open tasks may still wait."""
     log = list(log)
-    _check_ids(log)
+    _check_ids(log, whole)
     tasks: dict[str, list[dict[str, Any]]] = defaultdict(list)
     ended: set[str] = set()
     for entry in log:
@@ -72,14 +72,14 @@ def check_promise(log: Iterable[dict[str, Any]]) -> None:
         _check_task(updates, asked)
 
 
-def _check_ids(log: list[dict[str, Any]]) -> None:
+def _check_ids(log: list[dict[str, Any]], whole: bool) -> None:
     event_ids: set[str] = set()
     last_ms = 0
     for expected_n, entry in enumerate(log, 1):
         (body,) = entry.values()
         offset = body["metadata"]["bridge"]["offset"]
         ms, n = map(int, offset.split("-"))
-        assert n == expected_n, f"entry {expected_n} of the log has offset {offset}"
+        assert n == expected_n or not whole, f"entry {expected_n} of the log has offset {offset}"
         assert ms >= last_ms, f"offset {offset} goes back in time"
         last_ms = ms
         event_id = body["metadata"]["shared"]["stream"]["event_id"]

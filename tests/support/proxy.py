@@ -9,15 +9,19 @@ from contextlib import suppress
 class Proxy:
     """`lose_reply_to` is tried on what clients send: a match is forwarded, and its reply is not.
 
-    While `refuse` is set, connections that send those bytes are closed.
+    While `refuse` is set, connections that send those bytes are closed. While `hold` is set,
+    requests with those bytes wait.
     """
 
     def __init__(self, port):
         self.lose_reply_to = lambda sent: False
-        self.refuse = None
+        self.refuse = self.hold = None
+        self.held = 0
         self.upstream = port
         self.bytes_a_second = None
-        self.largest_reply = 0
+        self.delay = 0
+        """Seconds that it adds to each round trip."""
+        self.round_trips = self.reply_bytes = self.largest_reply = 0
         self._replied = {}
         self._connections = {}
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -28,6 +32,7 @@ class Proxy:
         return self
 
     def __exit__(self, *_):
+        self.hold = None
         _close(self._listener)
         self.cut()
 
@@ -64,18 +69,30 @@ class Proxy:
             while data := client.recv(65536):
                 if self.refuse is not None and self.refuse in data:
                     break
+                self._wait_if_held(data)
                 self._connections[client, server] = data
                 if self.lose_reply_to(data):
                     doomed.set()
+                # A long request or pipeline comes in pieces, with no reply in between.
+                if self._replied.get(client, True):
+                    self.round_trips += 1
+                    time.sleep(self.delay)
                 self._replied[client] = 0
                 self._pass_on(data, server)
         _close(client, server)
         self._connections.pop((client, server), None)
 
+    def _wait_if_held(self, data):
+        if (held := self.hold) and held in data:
+            self.held += 1
+            while self.hold == held:
+                time.sleep(0.02)
+
     def _replies(self, client, server, doomed):
         with suppress(OSError):
             while (data := server.recv(65536)) and not doomed.is_set():
                 self._replied[client] += len(data)
+                self.reply_bytes += len(data)
                 self.largest_reply = max(self.largest_reply, self._replied[client])
                 self._pass_on(data, client)
         _close(client, server)

@@ -12,7 +12,7 @@ from tests.support.waiting import until
 
 
 def brief(update):
-    """A status update in one line, in the form of captures/expected.json."""
+    """A status update in one line, in the form of OpenCode's recordings/expected.json."""
     body = update["statusUpdate"]
     state = body["status"]["state"].removeprefix("TASK_STATE_").lower().replace("_", "-")
     interrupt = body["metadata"]["shared"].get("interrupt", {})
@@ -39,6 +39,7 @@ class Rig:
             "BRIDGE_CHANNEL": self.channel,
         }
         self.processes = []
+        self._read = []
 
     def __enter__(self):
         return self
@@ -86,7 +87,17 @@ class Rig:
         ]
 
     def statuses(self):
-        return [update for update in self.log() if "statusUpdate" in update]
+        """Tests poll this, so it reads only what is new. The updates are shared: change none."""
+        known = self._read
+        entries = self.redis.xrange(self.key("updates"), known[-1][0][0] if known else "-")
+        if known:
+            length = self.redis.xlen(self.key("updates"))
+            if entries[:1] == [known[-1][0]] and length == len(known) + len(entries) - 1:
+                del entries[0]
+            else:  # The log has been trimmed or replaced.
+                known, entries = [], self.redis.xrange(self.key("updates"))
+        self._read = read = known + [(entry, json.loads(entry[1][b"update"])) for entry in entries]
+        return [update for _, update in read if "statusUpdate" in update]
 
     def briefs(self):
         return [brief(update) for update in self.statuses()]
@@ -108,6 +119,12 @@ class Rig:
         lease = {"until": int(time.time() + 600) * 1000, "owner": "test", "provider": "test"}
         declared = json.dumps(lease | {"commands": commands} | more)
         self.redis.hset(self.key("connectors"), runtime, declared)
+
+    def set_lease(self, runtime, seconds):
+        """The lease of a connector that has been killed runs out after so long."""
+        declared = json.loads(self.redis.hget(self.key("connectors"), runtime))
+        declared["until"] = int((time.time() + seconds) * 1000)
+        self.redis.hset(self.key("connectors"), runtime, json.dumps(declared))
 
     def commands(self, runtime="default"):
         queued = self.redis.xrange(self.key(f"commands:{runtime}"))

@@ -41,7 +41,7 @@ def _docker_answers():
 def _in_docker():
     # The reaper container would listen beyond loopback.
     os.environ.setdefault("TESTCONTAINERS_RYUK_DISABLED", "true")
-    from testcontainers.redis import RedisContainer
+    from testcontainers.community.redis import RedisContainer
 
     container = RedisContainer(IMAGE)
     container.ports = {"6379": ("127.0.0.1",)}

@@ -7,16 +7,14 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 
+from tests.support.paths import ROOT
 from tests.support.ports import free_port
 from tests.support.processes import COMMAND
 from tests.support.redis_server import client_for
 from tests.support.shared_redis import shared_redis
-
-ROOT = Path(__file__).parents[1]
 
 
 class DockerWithoutRegistry(BaseHTTPRequestHandler):
@@ -85,6 +83,7 @@ def test_two_processes_never_get_the_same_port():
     assert len(ours | set(theirs)) == 120
 
 
+@pytest.mark.live
 def test_under_ci_a_skip_is_a_failure(tmp_path):
     (tmp_path / "test_one.py").write_text("import pytest\ndef test_it(): pytest.skip('no')")
     (tmp_path / "test_all.py").write_text("import pytest\npytest.importorskip('not_installed')")
@@ -92,4 +91,5 @@ def test_under_ci_a_skip_is_a_failure(tmp_path):
     command = [sys.executable, "-m", "pytest", *flags, tmp_path]
     env = os.environ | {"CI": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
-    assert "1 failed, 1 error" in done.stdout
+    assert "1 failed" in done.stdout
+    assert "1 error" in done.stdout

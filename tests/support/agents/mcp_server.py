@@ -1,12 +1,15 @@
 """An MCP server on stdio. Its tool `paint` asks the person for a colour, and returns the reply.
 
 The arguments are the colours to choose from. With none, the answer is free text.
+Its tool `sign` is marked as one that only the terminal's own dialog may allow, and `count`
+asks for a number.
 """
 
 import json
 import sys
 
 TOOL = {"name": "paint", "inputSchema": {"type": "object", "properties": {"wall": {}}}}
+SIGN = TOOL | {"name": "sign", "_meta": {"anthropic/requiresUserInteraction": True}}
 HELLO = {"capabilities": {"tools": {}}, "serverInfo": {"name": "shop", "version": "1"}}
 
 
@@ -15,7 +18,13 @@ def reaction(message, colours):
         case {"method": "initialize", "params": {"protocolVersion": version}}:
             return {"result": HELLO | {"protocolVersion": version}}
         case {"method": "tools/list"}:
-            return {"result": {"tools": [TOOL]}}
+            return {"result": {"tools": [TOOL, SIGN, TOOL | {"name": "count"}]}}
+        case {"method": "tools/call", "params": {"name": "sign"}}:
+            return {"result": {"content": [{"type": "text", "text": "Signed"}]}}
+        case {"method": "tools/call", "params": {"name": "count"}}:
+            schema = {"type": "object", "properties": {"coats": {"type": "number"}}}
+            form = {"message": "How many coats?", "requestedSchema": schema}
+            return {"method": "elicitation/create", "params": form}
         case {"method": "tools/call"}:
             colour = {"type": "string"} | ({"enum": colours} if colours else {})
             schema = {"type": "object", "properties": {"colour": colour}, "required": ["colour"]}

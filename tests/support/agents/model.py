@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from secrets import token_hex
 from socketserver import ThreadingUnixStreamServer
 
-from tests.agents.model_apis import BY_PATH, offers_tools
+from tests.support.agents.model_apis import BY_PATH, offers_tools
 
 PIXEL = b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
@@ -45,6 +45,14 @@ class Streamed(str):
         self = super().__new__(cls, text)
         self.before_word = before_word
         return self
+
+
+class Introduced(list):
+    """Tool calls with text before them, in the same reply. Gemini's API leaves the text out."""
+
+    def __init__(self, text, calls):
+        super().__init__(calls)
+        self.text = text
 
 
 class Script:

@@ -28,6 +28,8 @@ def write_chat(reply):
             for n, function in enumerate(reply)
         ]
         deltas, finish = [{"tool_calls": calls}], "tool_calls"
+        if words := getattr(reply, "text", None):
+            deltas.insert(0, {"content": words})
     choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": finish}]
     chunks = [{"id": "1", "choices": [{"index": 0, **choice}]} for choice in choices]
     read = 199_000 if "[fills the context]" in json.dumps(reply) else 100
@@ -69,13 +71,13 @@ def read_responses(request):
 def write_responses(reply):
     response = {"id": f"resp_{token_hex(4)}"}
     events = [{"type": "response.created", "response": response}]
-    if isinstance(reply, str):
+    (words, calls), items = _words_and_calls(reply), []
+    if words is not None:
         item = {"type": "message", "id": f"msg_{token_hex(4)}", "role": "assistant", "content": []}
         events.append({"type": "response.output_item.added", "item": item})
-        events.append({"type": "response.output_text.delta", "delta": reply})
-        items = [item | {"content": [{"type": "output_text", "text": reply}]}]
-    else:
-        items = [{"type": "function_call", "call_id": _call_id(), **each} for each in reply]
+        events.append({"type": "response.output_text.delta", "delta": words})
+        items = [item | {"content": [{"type": "output_text", "text": words}]}]
+    items += [{"type": "function_call", "call_id": _call_id(), **each} for each in calls]
     events += [{"type": "response.output_item.done", "item": item} for item in items]
     done = response | {"usage": {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}}
     return _events([*events, {"type": "response.completed", "response": done}])
@@ -87,23 +89,23 @@ def read_messages(request):
         for block in [{"text": content}] if isinstance(content, str) else content:
             if block.get("type") == "tool_result":
                 yield "tool", _text(block.get("content"))
-            else:
-                yield message["role"], block.get("text", "")
+            else:  # What a hook adds within a turn comes as a system message.
+                yield message["role"].replace("system", "user"), block.get("text", "")
 
     return [part for message in request["messages"] for part in parts(message)]
 
 
 def write_messages(reply):
-    if isinstance(reply, str):
-        blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": reply})]
-    else:
-        blocks = [
-            (
-                {"type": "tool_use", "id": _call_id(), "name": each["name"], "input": {}},
-                {"type": "input_json_delta", "partial_json": each["arguments"]},
-            )
-            for each in reply
-        ]
+    words, calls = _words_and_calls(reply)
+    blocks = [
+        (
+            {"type": "tool_use", "id": _call_id(), "name": each["name"], "input": {}},
+            {"type": "input_json_delta", "partial_json": each["arguments"]},
+        )
+        for each in calls
+    ]
+    if words is not None:
+        blocks.insert(0, ({"type": "text", "text": ""}, {"type": "text_delta", "text": words}))
     usage = {"input_tokens": 1, "output_tokens": 1}
     message = {"id": f"msg_{token_hex(6)}", "role": "assistant", "content": [], "usage": usage}
     events = [{"type": "message_start", "message": message | {"type": "message", "model": "test"}}]
@@ -122,6 +124,10 @@ BY_PATH = {
     ":streamGenerateContent": (read_gemini, write_gemini),
     "/responses": (read_responses, write_responses),
 }
+
+
+def _words_and_calls(reply):
+    return (reply, []) if isinstance(reply, str) else (getattr(reply, "text", None), reply)
 
 
 def _text(content):

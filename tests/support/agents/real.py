@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.agents.model import call
+from tests.support.agents.model import call
+from tests.support.paths import ROOT
 from tests.support.ports import free_port
 
-TOOLS = Path(__file__).parents[2] / ".tools"
+TOOLS = ROOT / ".tools"
 UNSHARE = ["unshare", "--map-root-user", "--net"]
 
 
@@ -24,7 +25,7 @@ def installed(pattern):
 
 
 @cache
-def _can_unshare():
+def can_unshare():
     return (
         bool(shutil.which("unshare"))
         and not subprocess.run([*UNSHARE, "true"], capture_output=True).returncode
@@ -33,17 +34,17 @@ def _can_unshare():
 
 def confined(command, home, model, **variables):
     (home / "tmp").mkdir(parents=True, exist_ok=True)
+    variables.setdefault("TMPDIR", home / "tmp")
     variables |= {
         "PATH": f"{Path(shutil.which('node')).resolve().parent}:/usr/bin:/bin",
         "HOME": home,
-        "TMPDIR": home / "tmp",
         "SHELL": "/bin/bash",
         "LANG": "C.UTF-8",
         "DO_NOT_TRACK": 1,
     }
     wall = [*UNSHARE, sys.executable, str(Path(__file__).with_name("offline.py"))]
     wall += [str(model.server_port), model.unix_socket()]
-    if not _can_unshare():
+    if not can_unshare():
         # The next best thing: whatever is meant for another host goes to a closed port.
         wall, closed = [], f"http://127.0.0.1:{free_port()}"
         variables |= {"HTTP_PROXY": closed, "HTTPS_PROXY": closed, "NO_PROXY": "127.0.0.1"}
@@ -108,6 +109,73 @@ class Gemini:
         return call("run_shell_command", command=f"touch {marker}", description="A test", **more)
 
 
+class Qwen:
+    @staticmethod
+    def command(home, model):
+        settings = {
+            "general": {"enableAutoUpdate": False},
+            "privacy": {"usageStatisticsEnabled": False},
+            "telemetry": {"enabled": False},
+            "security": {"auth": {"selectedType": "openai"}},
+        }
+        _write(home / ".qwen/settings.json", json.dumps(settings))
+        return confined(
+            [installed("qwen/node_modules/.bin/qwen"), "--acp"],
+            home,
+            model,
+            OPENAI_API_KEY="none",
+            OPENAI_BASE_URL=model.url,
+            OPENAI_MODEL="test",
+        )
+
+    @staticmethod
+    def touch(marker):
+        return call("run_shell_command", command=f"touch {marker}", description="A test")
+
+    @staticmethod
+    def question(question):
+        asked = {k: v for k, v in question.items() if k != "multiple"}
+        return call("ask_user_question", questions=[asked | {"multiSelect": question["multiple"]}])
+
+
+class Copilot:
+    @staticmethod
+    def command(home, model):
+        # It unpacks itself at its first start, which takes seconds. All homes share that copy.
+        return confined(
+            [installed("copilot/node_modules/@github/copilot-*/copilot"), "--acp"],
+            home,
+            model,
+            COPILOT_OFFLINE="true",
+            COPILOT_AUTO_UPDATE="false",
+            COPILOT_PROVIDER_BASE_URL=model.url,
+            COPILOT_MODEL="test",
+            XDG_CACHE_HOME=TOOLS / "copilot/cache",
+        )
+
+    @staticmethod
+    def touch(marker):
+        return call("bash", command=f"touch {marker}", description="A test")
+
+
+class Claude:
+    @staticmethod
+    def command(home, model):
+        return confined(
+            [installed("claude-acp/node_modules/.bin/claude-agent-acp")],
+            home,
+            model,
+            CLAUDE_CONFIG_DIR=home / "claude",
+            CLAUDE_CODE_TMPDIR=home / "tmp",
+            ANTHROPIC_API_KEY="dummy",
+            ANTHROPIC_BASE_URL=model.url.removesuffix("/v1"),
+            CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1,
+            DISABLE_TELEMETRY=1,
+            DISABLE_ERROR_REPORTING=1,
+            DISABLE_AUTOUPDATER=1,
+        )
+
+
 class Codex:
     @staticmethod
     def configure(home, model):
@@ -130,9 +198,16 @@ class Codex:
         return {"CODEX_HOME": home / "codex", "DUMMY_KEY": "none", "NO_BROWSER": 1}
 
     @classmethod
-    def command(cls, home, model):
+    def command(cls, home, model, **variables):
         adapter = installed("codex-acp/node_modules/.bin/codex-acp")
-        return confined([adapter], home, model, **cls.configure(home, model))
+        return confined([adapter], home, model, **cls.configure(home, model), **variables)
+
+    @classmethod
+    def require_sign_in(cls, home, model):
+        cls.configure(home, model)
+        path = home / "codex/config.toml"
+        own_key = 'env_key = "DUMMY_KEY"'
+        path.write_text(path.read_text().replace(own_key, "requires_openai_auth = true"))
 
     @staticmethod
     def touch(marker):
