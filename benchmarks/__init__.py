@@ -1,1 +1,1 @@
-"""`make bench`. docs/performance.md explains the method."""
+"""`make bench`. docs/reference/performance.md explains the method."""

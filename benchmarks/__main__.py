@@ -5,7 +5,25 @@ from pathlib import Path
 
 import click
 
-from benchmarks import gateway, history, hooks, inbox, limits, notify, output, proxy, speed
+from benchmarks import (
+    at_rest,
+    gateway,
+    history,
+    hooks,
+    inbox,
+    limits,
+    link,
+    notify,
+    output,
+    policy,
+    proxy,
+    sessions,
+    speed,
+    startup,
+    tenfold,
+    tracing,
+    turnover,
+)
 from benchmarks.harness import Bench, report
 from tests.support.redis_server import RedisServer
 
@@ -25,12 +43,26 @@ SCENARIOS = {
         gateway.overtaking,
         gateway.idle_streams,
         gateway.reading,
+        link.link,
+        link.laptops,
         proxy.proxy,
         hooks.hooks,
         history.history,
+        sessions.sessions,
         inbox.inbox,
         notify.webhook,
+        policy.policy,
         output.answer,
+        startup.startup,
+        at_rest.idle_up,
+        at_rest.idle_worker,
+        at_rest.idle_page,
+        tenfold.more_agents,
+        tenfold.more_streams,
+        tenfold.more_records,
+        tenfold.more_pages,
+        turnover.turnover,
+        tracing.tracing,
     )
 }
 
@@ -48,18 +80,19 @@ def longest_script(server: RedisServer) -> str:
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(SCENARIOS)))
 @click.option("--rounds", default=5, show_default=True, help="Runs behind each median.")
-@click.option("--aof", is_flag=True, help="Let Redis write its append-only file.")
+@click.option("--aof", is_flag=True, help="Let Redis sync each write to disk, as under `up`.")
 @click.option(
     "--beside",
     type=click.Path(exists=True, dir_okay=False, executable=True, path_type=Path),
     help="Another installation's interrupt-bridge command. `backlog` and `recording` then compare"
-    " this worker with that one, in place of the ordinary handler and the floor."
-    " `overtaking`, `idle_streams` and `reading` measure both installations.",
+    " this worker with that one, in place of the two handlers and the floor."
+    " `overtaking`, `idle_streams`, `reading` and `startup` measure both installations.",
 )
 def main(names: tuple[str, ...], rounds: int, aof: bool, beside: Path | None) -> None:
     """Run the benchmarks named, or all, on a private Redis. Memory figures need Linux."""
     with tempfile.TemporaryDirectory() as folder:
-        server = RedisServer(Path(folder), f"appendonly {'yes' if aof else 'no'}")
+        durable = ("appendonly yes", "appendfsync always") if aof else ()
+        server = RedisServer(Path(folder), *durable)
         try:
             redis = server.client
             redis.config_set("slowlog-log-slower-than", 2000, "slowlog-max-len", 100_000)

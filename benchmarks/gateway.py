@@ -2,16 +2,13 @@
 
 import asyncio
 import json
-import os
-import resource
 import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
-from benchmarks.harness import Bench, peak_megabytes, report
+from benchmarks.harness import Bench, allow_open_files, cpu_seconds, peak_megabytes, report
 from tests.support import events as e
 from tests.support.a2a import BEARER, TOKEN, start_gateway
 from tests.support.processes import Process
@@ -24,8 +21,7 @@ IDLE_STREAMS, IDLE_SECONDS = 200, 15
 
 def streams(bench: Bench) -> None:
     """1,000 open A2A streams on one gateway"""
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(4 * STREAMS, limit), limit))
+    allow_open_files(4 * STREAMS)
     with bench.running() as rig:
         rig.add([e.entry(e.busy(f"s{n}"), task_id=f"t{n}") for n in range(STREAMS)])
         rig.settle()
@@ -124,9 +120,9 @@ def _idle(bench: Bench, command: list[str] | None, inbox: bool = False) -> float
             await (_open_inbox(gateway.port) if inbox else _subscribe(gateway.port, f"t{n}"))
             for n in range(IDLE_STREAMS)
         ]
-        before = _cpu_seconds(gateway)
+        before = cpu_seconds(gateway)
         await asyncio.sleep(IDLE_SECONDS)
-        used = _cpu_seconds(gateway) - before
+        used = cpu_seconds(gateway) - before
         for _, writer in opened:
             writer.close()
         return used / IDLE_SECONDS
@@ -140,14 +136,9 @@ def _idle(bench: Bench, command: list[str] | None, inbox: bool = False) -> float
 async def _open_inbox(port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
     headers = f"Host: x\r\nAuthorization: Bearer {TOKEN}"
-    writer.write(f"GET /inbox/api/events HTTP/1.1\r\n{headers}\r\n\r\n".encode())
+    writer.write(f"GET /api/v1/events HTTP/1.1\r\n{headers}\r\n\r\n".encode())
     await reader.readuntil(b"event: health")
     return reader, writer
-
-
-def _cpu_seconds(process: Process) -> float:
-    fields = Path(f"/proc/{process.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def _get_task(bench: Bench, command: list[str] | None, deltas: int) -> float:

@@ -1,14 +1,18 @@
 """Starts the contenders and times them."""
 
 import re
+import resource
 import signal
 import socket
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import sub
 from pathlib import Path
 from statistics import median
+
+import psutil
 
 from tests.support.processes import Process
 from tests.support.redis_server import RedisServer
@@ -23,6 +27,8 @@ class Bench:
         self.rounds = rounds
         self.beside = beside
         """The command of the contender `beside`: another installation's `interrupt-bridge`."""
+        self.cpu_seconds = 0.0, 0.0
+        """What the contenders, and Redis, spent on the last `rate`."""
 
     @contextmanager
     def running(self, contender: str = "worker", replicas: int = 1) -> Iterator[Rig]:
@@ -57,6 +63,7 @@ class Bench:
         for process in rig.processes:
             process.send(signal.SIGSTOP)
         last = self.load(rig.stream, events, fields)
+        spent = self._cpu_seconds(rig)
         began = time.perf_counter()
         for process in rig.processes:
             process.send(signal.SIGCONT)
@@ -64,7 +71,9 @@ class Bench:
             assert all(process.process.poll() is None for process in rig.processes)
             # Seldom, since this poll takes CPU from the contender, but exact to half a percent.
             time.sleep(max((time.perf_counter() - began) / 200, 0.002))
-        return len(events) / (time.perf_counter() - began)
+        rate = len(events) / (time.perf_counter() - began)
+        self.cpu_seconds = tuple(map(sub, self._cpu_seconds(rig), spent))
+        return rate
 
     def fresh_rate(
         self, events: Sequence[bytes], contender: str = "worker", replicas: int = 1
@@ -80,6 +89,9 @@ class Bench:
     def medians(self, trials: dict[str, Callable[[], float]]) -> dict[str, float]:
         return {name: median(values) for name, values in self.results(trials).items()}
 
+    def _cpu_seconds(self, rig: Rig) -> tuple[float, float]:
+        return sum(map(cpu_seconds, rig.processes)), cpu_seconds(self.server)
+
     def _finished(self, rig: Rig, last: bytes) -> bool:
         if cursor := self.redis.hget(rig.key("meta"), "cursor"):
             return cursor == last
@@ -87,9 +99,23 @@ class Bench:
         return group["last-delivered-id"] == last and not group["pending"]
 
 
-def peak_megabytes(process: Process) -> float:
+def cpu_seconds(process: Process | RedisServer) -> float:
+    times = psutil.Process(process.process.pid).cpu_times()
+    return times.user + times.system
+
+
+def megabytes(process: Process, field: str = "VmRSS") -> float:
     status = Path(f"/proc/{process.process.pid}/status").read_text()
-    return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) * 1024 / 1e6
+    return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) * 1024 / 1e6
+
+
+def peak_megabytes(process: Process) -> float:
+    return megabytes(process, "VmHWM")
+
+
+def allow_open_files(count: int) -> None:
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(count, limit), limit))
 
 
 def report(name: str, result: str) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.harness import Bench, report
-from tests.claude_code.hooks import Hooks, printed
+from tests.agents.claude_code.hooks import Hooks, printed
 
 CALLS = 100
 EVENTS = "PreToolUse", "PostToolUse", "PostToolBatch"

@@ -82,16 +82,9 @@ def sharing(bench: Bench) -> None:
 
 
 def footprint(bench: Bench) -> None:
-    """Memory and idle load"""
+    """Memory, in Redis and in the worker"""
     with bench.running() as rig:
         worker = rig.processes[0]
-        before = worker.metric("process_cpu_seconds_total")
-        time.sleep(30)
-        report(
-            "idle worker",
-            f"{(worker.metric('process_cpu_seconds_total') - before) / 30:.2%} of a core",
-        )
-
         bench.rate(rig, workloads.prompts(2 * EVENTS, duplicates=0))
         requests = bench.redis.xlen(rig.key("updates")) / 2
         for name, keys in (

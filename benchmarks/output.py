@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import Bench, report
-from tests.agents.model import Model, Streamed
-from tests.opencode.server import PASSWORD, OpenCode
+from tests.agents.opencode.server import PASSWORD, OpenCode
+from tests.support.agents.model import Model, Streamed
 from tests.support.output import text_of
 from tests.support.waiting import until
 

@@ -9,7 +9,7 @@ from functools import partial
 from statistics import median
 
 from benchmarks.harness import Bench, report
-from tests.acp.support import scripted
+from tests.agents.acp.support import scripted
 from tests.support.processes import COMMAND, environment
 from tests.support.rig import Rig
 
@@ -20,11 +20,11 @@ def proxy(bench: Bench) -> None:
     """Turns of one chunk of text with a scripted ACP agent, which the proxy also publishes"""
     with bench.running() as rig:
         ways = {"direct": [], "through the proxy": [*COMMAND, "acp-proxy", "--"]}
-        found = bench.medians({name: partial(_turn_ms, rig, way) for name, way in ways.items()})
+        medians = bench.medians({name: partial(_turn_ms, rig, way) for name, way in ways.items()})
         assert len(rig.log()) > TURNS * bench.rounds
-    for name, milliseconds in found.items():
+    for name, milliseconds in medians.items():
         report(name, f"{milliseconds:.2f} ms for a message and its reply")
-    report("added to a message", f"{(found['through the proxy'] - found['direct']) / 2:.2f} ms")
+    report("added to a message", f"{(medians['through the proxy'] - medians['direct']) / 2:.2f} ms")
 
 
 def _turn_ms(rig: Rig, wrapper: Sequence[str]) -> float:

@@ -1,4 +1,4 @@
-"""The worker beside the ordinary handler and the floor."""
+"""The worker beside two FastStream handlers and the floor."""
 
 import time
 from collections.abc import Sequence
@@ -11,9 +11,9 @@ from benchmarks.harness import Bench, report
 from tests.support.rig import Rig
 
 EVENTS = 100_000
-# Its rate does not depend on the backlog, and all of it would take over a minute a round.
-ORDINARY_EVENTS = 20_000
-CONTENDERS = "worker", "ordinary", "floor"
+# The ordinary handler's rate does not depend on the backlog, and all of it would take minutes.
+SHARES = {"worker": EVENTS, "ordinary": 20_000, "expert": EVENTS, "floor": EVENTS}
+CONTENDERS = tuple(SHARES)
 
 
 def backlog(bench: Bench) -> None:
@@ -50,10 +50,11 @@ def latency(bench: Bench) -> None:
         tails[contender].append(quantiles(waits, n=100)[98])
         return median(waits)
 
-    found = bench.medians({name: partial(trial, name) for name in CONTENDERS})
-    for name, wait in found.items():
+    medians = bench.medians({name: partial(trial, name) for name in CONTENDERS})
+    for name, wait in medians.items():
         report(name, f"{wait:.2f} ms median, {median(tails[name]):.2f} ms p99")
-    report("worker / ordinary", f"{found['worker'] / found['ordinary']:.2f}")
+    for peer in ("ordinary", "expert"):
+        report(f"worker / {peer}", f"{medians['worker'] / medians[peer]:.2f}")
 
 
 def delays(rig: Rig, events: Sequence[bytes]) -> list[float]:
@@ -72,25 +73,30 @@ def delays(rig: Rig, events: Sequence[bytes]) -> list[float]:
 
 
 def _compare(bench: Bench, events: list[bytes]) -> None:
-    if bench.beside:
-        rounds = _alternate(bench, events)
-    else:
-        shares = {"worker": events, "ordinary": events[:ORDINARY_EVENTS], "floor": events}
-        rounds = bench.results({n: partial(bench.fresh_rate, s, n) for n, s in shares.items()})
-    for name, rates in rounds.items():
-        report(name, f"{median(rates):,.0f} events/s ({min(rates):,.0f} to {max(rates):,.0f})")
-    ours = rounds.pop("worker")
-    for name, theirs in rounds.items():
-        digits = 1 if name == "ordinary" else 2
+    shares = {"worker": EVENTS, "beside": EVENTS} if bench.beside else SHARES
+    rounds: dict[str, list[tuple[float, ...]]] = {name: [] for name in shares}
+    for number in range(bench.rounds):
+        # They take turns to go first, so that the order favours none.
+        for name in reversed(shares) if number % 2 else shares:
+            rounds[name].append(_trial(bench, events[: shares[name]], name))
+    rates = {}
+    for name, trials in rounds.items():
+        rates[name], own, redis = zip(*trials, strict=True)
+        spread = f"{min(rates[name]):,.0f} to {max(rates[name]):,.0f}"
+        cpu = f"{median(own):.0f} µs of CPU for each, and {median(redis):.0f} in Redis"
+        report(name, f"{median(rates[name]):,.0f} events/s ({spread}); {cpu}")
+    ours = rates.pop("worker")
+    for name, theirs in rates.items():
+        digits = 1 if name in ("ordinary", "expert") else 2
         each = list(map(truediv, ours, theirs))
         spread = f"single rounds: {min(each):.{digits}f} to {max(each):.{digits}f}"
         report(f"worker / {name}", f"{median(ours) / median(theirs):.{digits}f} ({spread})")
 
 
-def _alternate(bench: Bench, events: list[bytes]) -> dict[str, list[float]]:
-    """The two workers' rates. They take turns to go first, so that the order favours neither."""
-    rates: dict[str, list[float]] = {"worker": [], "beside": []}
-    for number in range(bench.rounds):
-        for name in reversed(rates) if number % 2 else rates:
-            rates[name].append(bench.fresh_rate(events, name))
-    return rates
+def _trial(bench: Bench, events: list[bytes], contender: str) -> tuple[float, ...]:
+    """Its rate, and the microseconds of CPU that it and Redis spent on each event."""
+    bench.redis.config_resetstat()
+    rate = bench.fresh_rate(events, contender)
+    # FastStream acknowledges what its handler fails on, so a broken peer would only look fast.
+    assert bench.redis.info("commandstats")["cmdstat_publish"]["calls"] > len(events) / 100
+    return rate, *(seconds * 1e6 / len(events) for seconds in bench.cpu_seconds)

@@ -8,7 +8,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-RECORDING = Path(__file__).parents[1] / "tests/captures/permission-once.jsonl"
+RECORDING = Path(__file__).parents[1] / "tests/agents/opencode/recordings/permission-once.jsonl"
 _numbers = count()
 
 
