@@ -4,15 +4,16 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 CORES := $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
-# Most tests spend half of their time waiting, so two run on each core.
-JOBS ?= $(shell echo $$(($(CORES) < 4 ? 2 * $(CORES) : 8)))
+# Tests spend more time waiting than working, so three run on each core.
+JOBS ?= $(shell echo $$(($(CORES) < 4 ? 3 * $(CORES) : 10)))
 # A real agent keeps a core busy, and each job starts its own.
 test-live: JOBS = $(shell echo $$(($(CORES) < 4 ? $(CORES) : 4)))
-PYTEST = $(BIN)/python -m pytest --numprocesses $(JOBS) --dist worksteal
+# Without bytecode, each new interpreter that a test starts would compile the whole project.
+PYTEST = PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses $(JOBS) --dist worksteal
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help run test test-live lint schemas chaos bench setup lock clean venv venv-dev redis agents
+.PHONY: help run test test-live lint schemas chaos bench setup lock clean venv venv-dev redis agents promtool
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
@@ -28,7 +29,7 @@ test: venv-dev redis ## Run the quick tests, which need only Python and Redis
 	$(PYTEST) -m "not live" $(ARGS)
 
 test-live: setup ## Run the other tests: real agents, a browser and long faults
-	$(PYTEST) -m live --timeout 400 $(ARGS)
+	TEST_TIER=live $(PYTEST) -m "live or hypothesis" --timeout 400 $(ARGS)
 
 lint: venv-dev ## Check style, formatting, types and layers
 	$(BIN)/ruff check .
@@ -38,7 +39,7 @@ lint: venv-dev ## Check style, formatting, types and layers
 	@sh scripts/setup-npm.sh biome
 	if command -v npm >/dev/null; then .tools/biome/node_modules/.bin/biome ci --error-on-warnings; fi
 
-schemas: venv ## Regenerate the JSON Schemas and the AsyncAPI document
+schemas: venv ## Regenerate the JSON Schemas, and the AsyncAPI and OpenAPI documents
 	$(BIN)/python contracts/generate.py
 
 chaos: venv-dev redis ## Run the long version of the fault tests
@@ -47,7 +48,7 @@ chaos: venv-dev redis ## Run the long version of the fault tests
 bench: setup ## Run the benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
 
-setup: venv-dev redis agents ## Install all that development needs, and run nothing
+setup: venv-dev redis agents promtool ## Install all that development needs, and run nothing
 
 lock: ## Regenerate requirements*.txt from pyproject.toml; ARGS=--upgrade moves the pins
 	@sh scripts/lock.sh $(ARGS)
@@ -64,5 +65,8 @@ venv-dev:
 redis:
 	@sh scripts/setup-redis.sh
 
+promtool:
+	@sh scripts/setup-promtool.sh
+
 agents:
-	@sh scripts/setup-npm.sh opencode reasonix gemini codex-acp claude-code codex axe
+	@sh scripts/setup-npm.sh opencode reasonix gemini qwen copilot codex-acp claude-acp claude-code codex axe

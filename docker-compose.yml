@@ -11,6 +11,8 @@ x-bridge: &bridge
       condition: service_healthy
   restart: unless-stopped
   read_only: true
+  # For an OpenCode server or a trace collector that runs on the host.
+  extra_hosts: ["host.docker.internal:host-gateway"]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
@@ -18,6 +20,13 @@ x-settings: &settings
   BRIDGE_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env, for instance to the output of openssl rand -hex 24}@redis:6379
   BRIDGE_STREAM:
   BRIDGE_LOG_LEVEL:
+  # Tracing: docs/how-to/tracing.md.
+  OTEL_EXPORTER_OTLP_ENDPOINT:
+  OTEL_EXPORTER_OTLP_HEADERS:
+  OTEL_RESOURCE_ATTRIBUTES:
+  OTEL_SERVICE_NAME:
+  OTEL_TRACES_SAMPLER:
+  OTEL_TRACES_SAMPLER_ARG:
 
 services:
   redis:
@@ -25,6 +34,7 @@ services:
     user: redis
     environment:
       REDIS_PASSWORD: ${REDIS_PASSWORD:?set it in .env, for instance to the output of openssl rand -hex 24}
+      REDIS_USERS: ${REDIS_USERS:-}
     # The settings arrive on standard input, which keeps the password off every command line.
     entrypoint: ["sh", "-c"]
     command:
@@ -33,10 +43,20 @@ services:
           echo "REDIS_PASSWORD goes into a URL: use only letters, digits and . _ ~ -" >&2
           exit 1
         esac
+        if [ "$${#REDIS_PASSWORD}" -lt 16 ]; then
+          echo "REDIS_PASSWORD needs 16 characters or more, as from openssl rand -hex 24" >&2
+          exit 1
+        fi
+        if [ -e appendonly.aof -a -d appendonlydir ] || [ -e dump.rdb -a ! -e appendonly.aof -a ! -d appendonlydir ]; then
+          echo "Redis would ignore the backup: leave it alone in /data, named appendonly.aof" >&2
+          exit 1
+        fi
         exec redis-server - <<END
         appendonly yes
+        appendfsync always
         maxmemory-policy noeviction
         requirepass $$REDIS_PASSWORD
+        $$REDIS_USERS
         END
     ports:
       - 127.0.0.1:${REDIS_PORT:-6379}:6379
@@ -84,9 +104,9 @@ services:
       BRIDGE_HEARTBEAT_TIMEOUT:
       BRIDGE_SUBAGENT_POLICY:
       BRIDGE_SUBAGENT_HIDE:
-    extra_hosts: ["host.docker.internal:host-gateway"]
 
-  # The inbox is at /inbox. It refuses to start without BRIDGE_GATEWAY_TOKEN or a named token.
+  # A2A, the inbox at /inbox, the API with `connect`'s WebSocket, and Web Push. It also applies the
+  # policy. It refuses to start without BRIDGE_GATEWAY_TOKEN or a named token.
   gateway:
     <<: *bridge
     profiles: [gateway]
@@ -99,6 +119,12 @@ services:
       BRIDGE_DIRECTORY:
       BRIDGE_PUBLIC_URL:
       BRIDGE_PUSH_ALLOW:
+      BRIDGE_WEB_PUSH_ALLOW:
+      BRIDGE_NOTIFY_ON:
+      BRIDGE_NOTIFY_AFTER:
+      BRIDGE_REMIND_EVERY:
+      BRIDGE_NOTIFY_PRIVATE:
+      BRIDGE_NOTIFY_RUNTIME:
     ports:
       - 127.0.0.1:${GATEWAY_PORT:-8000}:8000
 
@@ -111,8 +137,10 @@ services:
       BRIDGE_HTTP_PORT: 8083
       BRIDGE_PUBLIC_URL:
       BRIDGE_NOTIFY_URL:
+      BRIDGE_NOTIFY_ON:
       BRIDGE_NOTIFY_AFTER:
       BRIDGE_REMIND_EVERY:
+      BRIDGE_NOTIFY_DETAILS:
       BRIDGE_NOTIFY_PRIVATE:
       BRIDGE_NOTIFY_RUNTIME:
       BRIDGE_WEBHOOK_URL:

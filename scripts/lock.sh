@@ -11,7 +11,8 @@ have uv || python -m pip install --quiet --disable-pip-version-check uv
 
 compile() {
     uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
-        --custom-compile-command "make lock" pyproject.toml --extra gateway --extra notify "$@"
+        --custom-compile-command "make lock" pyproject.toml --extra gateway --extra notify \
+        --extra otel "$@"
 }
 
 compile --output-file requirements.txt "$@"

@@ -12,6 +12,9 @@ for name; do
     reasonix) package=reasonix@1.38.11 ;;
     gemini) package=@google/gemini-cli@0.72.0 ;;
     codex-acp) package=@agentclientprotocol/codex-acp@2.13.0 ;;
+    qwen) package=@qwen-code/qwen-code@0.24.4 ;;
+    copilot) package=@github/copilot@1.0.102 ;;
+    claude-acp) package=@agentclientprotocol/claude-agent-acp@0.101.0 ;;
     claude-code) package=@anthropic-ai/claude-code@2.1.358 ;;
     codex) package=@openai/codex@0.177.3 ;;
     axe) package=axe-core@4.14.1 ;;

@@ -14,9 +14,9 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from tests.support.paths import OPENCODE_RECORDINGS, ROOT
 from tests.support.waiting import until
 
-ROOT = Path(__file__).resolve().parent.parent
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 PROJECT = PYPROJECT["project"]
 
@@ -72,8 +72,9 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("elsewhere")
+@pytest.mark.live
 def test_installed_worker_turns_a_recording_into_updates(command, rig):
-    captures, name = ROOT / "tests" / "captures", "permission-once.jsonl"
+    captures, name = OPENCODE_RECORDINGS, "permission-once.jsonl"
     rig.worker(command=[command])
     run(command, "feed", captures / name, "--redis-url", rig.url, "--stream", rig.stream)
     rig.settle()
@@ -81,9 +82,10 @@ def test_installed_worker_turns_a_recording_into_updates(command, rig):
 
 
 @pytest.mark.usefixtures("elsewhere")
-def test_installed_up_plays_the_sample(command, rig):
-    up = rig.start("up", "--sample", command=[command]).wait_ready()
-    until(lambda: "completed" in up.stdout)
+@pytest.mark.live
+def test_installed_up_runs_the_demo(command, rig):
+    up = rig.start("up", "--demo", "--gateway-port", 0, command=[command]).wait_ready()
+    until(lambda: "input-required" in up.stdout)
     assert up.stop() == 0
 
 
@@ -101,7 +103,10 @@ def test_wheel_holds_both_packages_whole_and_nothing_else(wheel):
 
 @pytest.mark.parametrize(
     ("file", "extras"),
-    [("requirements.txt", ["gateway", "notify"]), ("requirements-dev.txt", ["notify", "dev"])],
+    [
+        ("requirements.txt", ["gateway", "notify", "otel"]),
+        ("requirements-dev.txt", ["notify", "mcp", "dev"]),
+    ],
 )
 def test_pins_satisfy_the_project(file, extras):
     lines = (ROOT / file).read_text().splitlines()

@@ -1,4 +1,5 @@
-# A2A and the inbox, over plain HTTP: put an Ingress with TLS in front of the Service.
+# A2A, the inbox, the API with `connect`'s WebSocket, and Web Push. It also applies the policy.
+# It speaks plain HTTP: ingress.yaml puts TLS in front.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -21,6 +22,7 @@ spec:
           args: [gateway]
           envFrom:
             - configMapRef: {name: settings}
+            - secretRef: {name: tracing, optional: true}
           env:
             - name: BRIDGE_REDIS_URL
               valueFrom:

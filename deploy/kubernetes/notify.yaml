@@ -21,6 +21,7 @@ spec:
           args: [notify]
           envFrom:
             - configMapRef: {name: settings}
+            - secretRef: {name: tracing, optional: true}
             - secretRef: {name: notify}
           env:
             - name: BRIDGE_REDIS_URL

@@ -28,16 +28,29 @@ spec:
             - sh
             - -c
             - |
+              if [ "${#REDISCLI_AUTH}" -lt 16 ]; then
+                echo "The password needs 16 characters or more, as from openssl rand -hex 24" >&2
+                exit 1
+              fi
+              if [ -e appendonly.aof -a -d appendonlydir ] || [ -e dump.rdb -a ! -e appendonly.aof -a ! -d appendonlydir ]; then
+                echo "Redis would ignore the backup: leave it alone in /data, named appendonly.aof" >&2
+                exit 1
+              fi
               exec redis-server - <<END
               appendonly yes
+              appendfsync always
               maxmemory 1gb
               maxmemory-policy noeviction
               requirepass "$REDISCLI_AUTH"
+              $REDIS_USERS
               END
           env:
             - name: REDISCLI_AUTH
               valueFrom:
                 secretKeyRef: {name: redis, key: password}
+            - name: REDIS_USERS
+              valueFrom:
+                secretKeyRef: {name: redis, key: users, optional: true}
           ports:
             - {name: redis, containerPort: 6379}
           livenessProbe:

@@ -21,6 +21,7 @@ spec:
           args: [worker]
           envFrom:
             - configMapRef: {name: settings}
+            - secretRef: {name: tracing, optional: true}
           env:
             - name: BRIDGE_REDIS_URL
               valueFrom:
