@@ -73,6 +73,11 @@ def _own_surroundings(tmp_path_factory):
         # `doctor` and `up` read the agents' own settings.
         for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME"):
             patch.setenv(name, str(tmp_path_factory.mktemp("agent-home")))
+        # `doctor` also runs `claude`, which must not be the one that is installed here.
+        stand_in = tmp_path_factory.mktemp("bin") / "claude"
+        stand_in.write_text("""#!/bin/sh\necho '{"loggedIn": true}'\n""")
+        stand_in.chmod(0o755)
+        patch.setenv("PATH", str(stand_in.parent), prepend=os.pathsep)
         yield
 
 

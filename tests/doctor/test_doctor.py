@@ -147,7 +147,9 @@ def test_the_hooks_from_missing_to_working(rig, state, tmp_path):
     assert f"has hooks for --state-dir {tmp_path / 'other'}" in failures(rig)
     rig.run("install-claude-code-hooks")
     until(lambda: not failures(rig))
-    assert any("they reach the connector" in each["text"] for each in findings(rig))
+    said = "\n".join(each["text"] for each in findings(rig))
+    assert "they reach the connector" in said
+    assert "/claude is signed in" in said
     (off := tmp_path / "off.json").write_text('{"disableAllHooks": true}')
     assert "disableAllHooks" in failures(rig, "--settings", off)
 

@@ -6,6 +6,7 @@ The rest is in the module `launch` of its folder, which is imported only when it
 - `start(options, words, host)`, which returns the `Runtime`. `words` is its URL or command.
 - Optionally `async check(options, words)`, which returns findings for `doctor`. `up` runs it too as
   it starts, unless the agent is a command. `in_use(options)` says whether to run it unasked.
+- Optionally `async check_program()`, for findings that need the agent to be run. `up` skips it.
 """
 
 from collections.abc import Callable, Coroutine

@@ -72,6 +72,8 @@ def _local(
     ]
     agent_shells.mark_children(settings.state_dir)
     for each in (*in_use, *named):  # Last, since an agent can be slow to start.
+        if hasattr(launch := each.kind.launch, "check_program"):
+            yield _limited(each.kind.name, launch.check_program(), "Try the agent by itself.")
         yield _of_agent(each, settings)
 
 

@@ -7,6 +7,7 @@ from tests.support.agents.model import Model
 from tests.support.agents.real import confined, installed
 from tests.support.agents.terminal import Terminal
 
+PROGRAM = "claude-code/node_modules/@anthropic-ai/claude-code-*/claude"
 QUIET = (
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
     "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL",
@@ -35,12 +36,11 @@ class ClaudeCode:
             "mcpServers": mcp_servers or {},
         }
         (self.config / ".claude.json").write_text(json.dumps(known))
-        binary = installed("claude-code/node_modules/@anthropic-ai/claude-code-*/claude")
         variables |= dict.fromkeys(QUIET, 1)
         scratch = "TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR"
         variables |= dict.fromkeys(scratch, self._scratch.name)
         command = confined(
-            [binary, "--permission-mode", "manual"],
+            [installed(PROGRAM), "--permission-mode", "manual"],
             self.home,
             self.model,
             TERM="xterm-256color",

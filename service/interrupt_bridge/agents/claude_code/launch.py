@@ -44,6 +44,12 @@ async def check(options: Options, words: list[str]) -> list[Finding]:
     return await asyncio.to_thread(checks.end_to_end, folder, files)
 
 
+async def check_program() -> list[Finding]:
+    from interrupt_bridge.agents.claude_code import sign_in
+
+    return [await asyncio.to_thread(sign_in.check)]
+
+
 def in_use(options: Options) -> bool:
     """Whether its settings hold hooks of ours, of whatever release or state folder."""
     from interrupt_bridge.agents.claude_code import hook_socket, install
