@@ -1,12 +1,15 @@
 """The policy on real processes: its own answers, its refusals, and what the record then says."""
 
+import asyncio
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 
-from interrupt_bridge import errors
+from interrupt_bridge import errors, jobs
+from interrupt_bridge.client import policies
 from interrupt_bridge.client.policies import Policy
 from interrupt_bridge.store.audit import Actor
 from interrupt_bridge.store.policy import Policies
@@ -205,6 +208,30 @@ async def test_a_policy_that_is_set_while_an_answer_is_checked_stops_it(rig, bri
     faulty = set_policy(rig)
     assert (faulty.returncode, "line 16: the approver 'ada'" in faulty.stderr) == (2, True)
     assert rig.run("policy", "show").stdout.strip() == UNGUARDED.strip()
+
+
+async def test_while_a_long_prompt_is_judged_others_are_answered(rig, bridge, monkeypatch):
+    await store(bridge, UNGUARDED)
+    rig.send(runs("long", "".join(f"ls {n}\n" for n in range(1000)) + "git push --force"))
+    rig.settle()
+    rule, begun, may_end = policies.rule, threading.Event(), threading.Event()
+
+    def held_if_long(entries, runtime, kind, details):
+        if "\n" in details.command:
+            assert threading.current_thread() is not threading.main_thread()
+            begun.set()
+            may_end.wait(60)
+        return rule(entries, runtime, kind, details)
+
+    monkeypatch.setattr(policies, "rule", held_if_long)
+    long = asyncio.create_task(bridge.answer("long", "once"))
+    await jobs.until(lambda: begun.is_set() or long.done())
+    with pytest.raises(errors.AnswerUnconfirmed):
+        await bridge.answer("ls", "once", timeout=0)
+    may_end.set()
+    with pytest.raises(errors.RefusedByPolicy, match="Open a pull request"):
+        await long
+    assert [command["request_id"] for command in rig.commands()] == ["ls"]
 
 
 async def test_with_a_policy_that_cannot_be_read_nothing_is_approved(rig, bridge):

@@ -2,10 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from interrupt_bridge.client import runtimes
 from interrupt_bridge.client.scope import Scope
+from interrupt_bridge.heavy import in_background
 from interrupt_bridge.policy.ruling import Ruling, rule
 from interrupt_bridge.store.connection import RedisRefused
 from interrupt_bridge.store.policy import Policies, Stored
@@ -19,6 +21,9 @@ from interrupt_contracts.updates import StatusUpdate
 SIGNER = "policy:"
 """The start of `answered_by` when the policy answers. The entry's name follows."""
 UNREADABLE = "The policy cannot be read, so nothing can be approved until `policy set` replaces it."
+LONG_CHARACTERS = 4096
+"""Each part of a prompt is tried on each entry, so a longer one is judged beside the event loop."""
+_NOT_MATCHED = {"display_message", "diff", "reason_given"}
 
 
 @dataclass(frozen=True)
@@ -44,16 +49,21 @@ class Policy:
     def is_empty(self) -> bool:
         return self.stored.entries == []
 
-    def ruling(self, asked: StatusUpdate) -> Ruling:
+    async def ruling(self, asked: StatusUpdate) -> Ruling:
         interrupt = asked.interrupt
         if not (self.stored.entries and interrupt and interrupt.details):
             return Ruling()
-        runtime = asked.metadata.bridge.runtime
-        return rule(self.stored.entries, runtime, interrupt.type, interrupt.details)
+        runtime, details = asked.metadata.bridge.runtime, interrupt.details
+        judge = partial(rule, self.stored.entries, runtime, interrupt.type, details)
+        size = len(details.model_dump_json(exclude=_NOT_MATCHED, exclude_none=True))
+        return judge() if size < LONG_CHARACTERS else await in_background(judge)
 
     async def settles(self, update: dict[str, Any]) -> bool:
         """Whether this update asks what the policy answers by itself, and is about to."""
-        if self.is_empty or not self.ruling(asked := StatusUpdate.model_validate(update)).reply:
+        if self.is_empty:
+            return False
+        asked = StatusUpdate.model_validate(update)
+        if not (await self.ruling(asked)).reply:
             return False
         store = Store(self.store.connection, self.store.stream)
         if await store.now_or_ours() / 1000 - asked.status.timestamp.timestamp() > PATIENCE_SECONDS:
@@ -73,14 +83,14 @@ class Policy:
             return UNREADABLE
         if not (asked and asked.interrupt and asked.interrupt.details):
             return "What this prompt asks is no longer known, so the policy cannot judge it."
-        ruling = self.ruling(asked)
+        ruling = await self.ruling(asked)
         return ruling.refusal(reply, name, await self._requester(asked, ruling))
 
     async def note(self, asked: StatusUpdate, name: str | None) -> PolicyNote | None:
         """What the holder of the token with this name should know before answering."""
         if self.stored.entries is None:
             return PolicyNote(text=UNREADABLE, may_approve=False, may_always=False)
-        ruling, requester = self.ruling(asked), None
+        ruling, requester = await self.ruling(asked), None
         if ruling == Ruling():
             return None
         with suppress(RedisRefused):

@@ -76,7 +76,7 @@ class PolicyApplier:
         await asyncio.sleep(0)  # A backlog must not hold up the rest of the process.
         try:
             asked = StatusUpdate.model_validate(msgspec.json.decode(raw)["statusUpdate"])
-            if asked.interrupt and policy.ruling(asked).reply:
+            if asked.interrupt and (await policy.ruling(asked)).reply:
                 prompt = asked.metadata.bridge.runtime, asked.interrupt.request_id
                 if await self._answer(policy, *prompt):
                     self._unresolved.add(prompt)
@@ -94,7 +94,7 @@ class PolicyApplier:
     async def _answer(self, policy: Policy, runtime: str, request_id: str) -> bool:
         """False if the prompt needs no answer from the policy."""
         prompt = await requests.read(self._store, runtime, request_id)
-        if not (prompt and prompt.asked and (ruling := policy.ruling(prompt.asked)).reply):
+        if not (prompt and prompt.asked and (ruling := await policy.ruling(prompt.asked)).reply):
             return False
         entry = ruling.entries[0]
         answer = Answer.model_validate(

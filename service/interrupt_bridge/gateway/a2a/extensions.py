@@ -14,7 +14,7 @@ from interrupt_bridge.errors import first_problem
 from interrupt_bridge.gateway.a2a import session_query
 from interrupt_bridge.gateway.a2a.convert import FEW_PROMPTS, with_text
 from interrupt_bridge.gateway.error_table import ERRORS, kind_of
-from interrupt_bridge.gateway.heavy import in_background
+from interrupt_bridge.heavy import in_background
 from interrupt_contracts.events import Id, Reply
 from interrupt_contracts.updates import StatusUpdate
 

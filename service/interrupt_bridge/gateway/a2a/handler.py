@@ -25,8 +25,8 @@ from interrupt_bridge.gateway.a2a.messages import MessageRouter, Received
 from interrupt_bridge.gateway.a2a.task_listing import filter_of, place_in
 from interrupt_bridge.gateway.error_table import ERRORS, kind_of
 from interrupt_bridge.gateway.fanout import Fanout
-from interrupt_bridge.gateway.heavy import in_background
 from interrupt_bridge.gateway.listener import Listener
+from interrupt_bridge.heavy import in_background
 from interrupt_bridge.notify.allowed_urls import AllowedUrls
 from interrupt_contracts.updates import TERMINAL_STATES
 

@@ -15,7 +15,7 @@ from sse_starlette import EventSourceResponse
 from sse_starlette.event import ensure_bytes
 from starlette.responses import Response
 
-from interrupt_bridge.gateway.heavy import in_background
+from interrupt_bridge.heavy import in_background
 
 Reply = TypeVar("Reply", types.Task, types.ListTasksResponse)
 Dispatch = Callable[[RequestHandler], Coroutine[Any, Any, Response]]

@@ -8,7 +8,7 @@ import msgspec
 from interrupt_bridge.client.policies import Notes
 from interrupt_bridge.client.requests import is_mcp_form
 from interrupt_bridge.gateway.api import markdown
-from interrupt_bridge.gateway.heavy import in_background
+from interrupt_bridge.heavy import in_background
 from interrupt_contracts.events import DURABLE_ASK
 from interrupt_contracts.updates import StatusUpdate
 

@@ -21,7 +21,7 @@ from interrupt_bridge.client.history import pages as history_pages
 from interrupt_bridge.client.interrupts import Client
 from interrupt_bridge.gateway.api import cards
 from interrupt_bridge.gateway.api.call import Call
-from interrupt_bridge.gateway.heavy import in_background
+from interrupt_bridge.heavy import in_background
 from interrupt_bridge.lifecycle.records import ASK_TASK
 from interrupt_contracts import api
 from interrupt_contracts.events import MAX_ID_LENGTH

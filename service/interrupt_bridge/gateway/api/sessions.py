@@ -18,7 +18,7 @@ from interrupt_bridge.client.sessions import Sessions, SessionView
 from interrupt_bridge.errors import BridgeError
 from interrupt_bridge.gateway.api import cards, markdown
 from interrupt_bridge.gateway.api.call import Call
-from interrupt_bridge.gateway.heavy import in_background
+from interrupt_bridge.heavy import in_background
 from interrupt_contracts import api
 from interrupt_contracts.sessions import SessionTurns, Turn
 

@@ -9,7 +9,7 @@ Result = TypeVar("Result")
 
 # A pool of its own, so that no connector's work waits in it. Each busy thread slows the loop,
 # since they take turns at the interpreter's lock.
-_POOL = ThreadPoolExecutor(2, "gateway")
+_POOL = ThreadPoolExecutor(2, "heavy")
 
 
 async def in_background(work: Callable[[], Result]) -> Result:
