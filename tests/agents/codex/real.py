@@ -10,6 +10,9 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
+
+import psutil
 
 from tests.support.agents import mcp_server
 from tests.support.agents.model import Model, call
@@ -28,6 +31,12 @@ WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"] if shutil.which("setpriv") else
 def patch(*lines):
     body = "\n".join(["*** Begin Patch", *lines, "*** End Patch"])
     return [call("exec_command", cmd=f"apply_patch <<'END'\n{body}\nEND")]
+
+
+def _has_a_thread(process):
+    """Whichever process runs a thread holds that thread's lock."""
+    paths = (Path(file.path) for file in psutil.Process(process.pid).open_files())
+    return any(path.match("thread-writer-locks/[!.]*.lock") for path in paths)
 
 
 class CodexTerminal:
@@ -63,7 +72,14 @@ class CodexTerminal:
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         self.server = subprocess.Popen(command, cwd=self.directory, start_new_session=True, **quiet)
         until(self.socket.exists, timeout=60)
-        self.terminal = Terminal(self._command(*arguments), self.directory)
+        # A terminal gives the shared server 50 ms to connect, and else runs one of its own.
+        for _ in range(5):
+            self.terminal = Terminal(self._command(*arguments), self.directory)
+            until(lambda: _has_a_thread(self.server) or _has_a_thread(self.terminal), timeout=60)
+            if not _has_a_thread(self.terminal):
+                break
+            self.terminal.kill()
+            self.terminal.close()
         self.terminal.sees(self._ready)
 
     def kill(self):
