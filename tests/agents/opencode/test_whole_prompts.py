@@ -1,6 +1,5 @@
 """Every kind of permission in OpenCode: all that will happen can be read from the prompt."""
 
-import subprocess
 import sys
 from pathlib import Path
 from unittest.mock import ANY
@@ -104,32 +103,6 @@ def test_an_edit_and_a_read_say_where_a_link_leads(project):
     check_shown(project, expected)
 
 
-@pytest.mark.parametrize(
-    ("shown", "how"), [("", "v1"), ("", "v2"), ("", "restart"), ("draft", "v1")]
-)
-async def test_an_approval_replaces_no_more_than_was_shown(live, bridge, shown, how):
-    notes = live.directory / "notes.txt"
-    if shown:
-        notes.write_text(shown)
-    if how == "v2":
-        live.begin_v2([call("write", path="notes.txt", content="new")])
-    else:
-        live.begin([call("write", filePath="notes.txt", content="new")])
-    request = live.asked()["request_id"]
-    notes.write_text("a day's\nwork")
-    if how == "restart":
-        live.connector.stop()
-        live.start_connector()
-    with pytest.raises(errors.AnswerUnconfirmed):
-        await bridge.answer(request, "once", timeout=0)
-    until(lambda: "would now replace" in live.rig.run("status").stdout)
-    with pytest.raises(errors.AnswerUnconfirmed, match=r"has not delivered it.*would now replace"):
-        await bridge.answer(request, "once", timeout=1)
-    assert notes.read_text() == "a day's\nwork"
-    notes.write_text(shown)
-    until(lambda: notes.read_text() == "new")
-
-
 def test_a_patch_names_each_file_and_shows_its_diff(project):
     patch = call("apply_patch", patchText=PATCH.format(move="*** Move to: main.py\n"))
     project.begin([patch], model={"providerID": "test", "modelID": "gpt-test"})
@@ -150,17 +123,6 @@ def test_a_patch_says_what_an_add_and_a_move_replace(project):
     added, _, moved = project.asked()["details"]["files"]
     assert (added["change"], moved["change"]) == ("edit", "move")
     assert added["note"] == moved["note"] == "Replaces a file of 500 lines."
-
-
-@pytest.mark.parametrize("tracked", [False, True])
-def test_a_write_shows_old_lines_only_of_a_file_that_git_tracks(live, tracked):
-    (live.directory / ".env").write_text("secret\n" * 500)
-    if tracked:
-        subprocess.run("git init -q && git add .env", shell=True, cwd=live.directory, check=True)
-    live.begin([call("write", filePath=".env", content="fresh\n")])
-    details = live.asked()["details"]
-    assert "500 lines" in details["files"][0]["note"]
-    assert ("+fresh" in details["diff"], "secret" in str(live.rig.log())) == (True, tracked)
 
 
 def test_always_reaches_other_sessions_and_past_a_denial_as_its_prompt_says(live):

@@ -5,7 +5,6 @@ each file is looked at, and those lines are kept only if git tracks it.
 """
 
 import asyncio
-import re
 
 from interrupt_bridge.agents.kit import diffs, overwrites
 from interrupt_bridge.agents.kit.json_fields import Json, member, text
@@ -16,8 +15,6 @@ from interrupt_contracts.events import FileChange
 MAX_FILES = 1000
 MAX_CHARACTERS = 8 * 1024 * 1024
 LOOK_SECONDS = 30.0
-NO_CONTEXT = "Unchanged lines are not shown, because git does not track the file."
-_UNCHANGED_LINE = re.compile(r"^ .*", re.MULTILINE)
 
 
 async def effects_of(changes: list[Json]) -> list[Effect]:
@@ -55,9 +52,7 @@ async def _of_update(path: str, to: str, body: str) -> Effect:
     existing, link = await overwrites.look(path)
     note = None
     if existing and not existing.tracked:
-        # The lines that it removes stay: the model wrote them, in its patch.
-        hunks, hidden = await asyncio.to_thread(_UNCHANGED_LINE.subn, " …", hunks)
-        note = NO_CONTEXT if hidden else None
+        hunks, note = await overwrites.without_context(hunks)
     diff = (diffs.header(path, to or path) + hunks).removesuffix("\n") + "\n"
     if not to:
         note = overwrites.sentences(link, note)

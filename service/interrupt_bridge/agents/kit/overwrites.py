@@ -6,6 +6,7 @@ such as `.env`, only the size is told.
 
 import asyncio
 import os
+import re
 import stat
 import subprocess
 from contextlib import suppress
@@ -24,6 +25,8 @@ DISK_SECONDS = 4.0
 LINK = "A link leads this path to {}."
 LINKS_UNCHECKED = "The bridge could not look for a link in this path."
 """policy/matching.py finds both by these words."""
+NO_CONTEXT = "Unchanged lines are shown only where git is known to track a file."
+_UNCHANGED_LINE = re.compile(r"^ .*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,15 @@ async def of_move(path: str, to: str, *, directory: str | None = None) -> Effect
     if old is None or not old.tracked:
         return Effect(file, diff="")
     return Effect(file, diff=await asyncio.to_thread(diffs.unified, to, old.text, None))
+
+
+async def without_context(diff: str) -> tuple[str, str | None]:
+    """An edit's diff with its unchanged lines blanked, and a sentence if it had any.
+
+    The lines that it removes stay, since they are what is approved.
+    """
+    blanked, count = await asyncio.to_thread(_UNCHANGED_LINE.subn, " …", diff)
+    return blanked, NO_CONTEXT if count else None
 
 
 async def real_path(path: str, directory: str | None) -> str | None:

@@ -4,8 +4,8 @@ import asyncio
 import re
 from contextlib import suppress
 
-from interrupt_bridge.agents.kit import diffs
-from interrupt_bridge.agents.kit.json_fields import Json, objects, text
+from interrupt_bridge.agents.kit import diffs, overwrites
+from interrupt_bridge.agents.kit.json_fields import Json, member, objects, text
 from interrupt_bridge.agents.opencode import links, losses
 from interrupt_bridge.agents.opencode.api import Api
 from interrupt_bridge.agents.runtime import RuntimeFailure
@@ -45,7 +45,7 @@ def with_meanings(ask: Json) -> Json:
 
 async def completed(api: Api, ask: Json, directory: str | None) -> Json:
     """A permission's properties, with the call's arguments, files and working directory."""
-    metadata, call = dict(ask.get("metadata") or {}), None
+    call = None
     # A session's stored call is the one that runs. Its arguments may arrive just after the ask.
     with suppress(TimeoutError, RuntimeFailure, LookupError, TypeError):
         async with asyncio.timeout(LOOKUP_SECONDS):
@@ -53,16 +53,12 @@ async def completed(api: Api, ask: Json, directory: str | None) -> Json:
                 if call := await _stored_call(api, ask):
                     break
     if call is None:
-        return ask if "input" in metadata else ask | {"inputUnknown": True}
+        return (
+            ask if "input" in member(ask, "metadata") else await without_call(api, ask, directory)
+        )
     tool, arguments = call
-    listed = _files(tool, arguments, metadata)
-    # A write counts as an edit if no diff says that its file is new.
-    existing = [str(each["path"]) for each in listed if each["change"] != "add" and tool != "write"]
-    files = await losses.with_notes(api, listed, directory, tool)
+    files, metadata = await _with_files(api, call, member(ask, "metadata"), directory)
     added: Json = {"files": files or None}
-    if files and text(metadata, "diff"):
-        metadata["diff"] = await _publishable_diff(tool, metadata, files)
-    metadata |= await links.note(files, arguments if tool == "read" else {}, existing, directory)
     if tool != (ask.get("permission") or ask.get("action")):
         metadata.setdefault("tool", tool)
     if tool == "bash" and isinstance(arguments.get("command"), str):
@@ -71,8 +67,6 @@ async def completed(api: Api, ask: Json, directory: str | None) -> Json:
             absolute = workdir.startswith("/") or not directory
             added["directory"] = workdir if absolute else f"{directory}/{workdir}"
     if tool in EDITORS and (diff := metadata.get("diff")):
-        # These repeat what `files` and the diff say.
-        metadata = {k: v for k, v in metadata.items() if k not in ("files", "filepath")}
         # Without its unchanged lines, the diff of a write no longer tells all that is written.
         partial = tool == "write" and diff != ask["metadata"]["diff"]
         if diffs.is_shown_whole(diff) and not partial:
@@ -83,19 +77,52 @@ async def completed(api: Api, ask: Json, directory: str | None) -> Json:
     return ask | added | {"input": arguments, "metadata": metadata}
 
 
+async def without_call(api: Api, ask: Json, directory: str | None) -> Json:
+    """A permission's properties, if the call's arguments cannot be had or cannot be shown."""
+    ask, metadata = ask | {"inputUnknown": True}, member(ask, "metadata")
+    if ask.get("permission") != "edit" or not text(metadata, "diff"):
+        return ask
+    # An edit cannot be told from a write, whose diff has all the old lines.
+    tool = "apply_patch" if objects(metadata, "files") else "write"
+    files, metadata = await _with_files(api, (tool, {}), metadata, directory)
+    return ask | {"files": files or None, "metadata": metadata}
+
+
+async def _with_files(
+    api: Api, call: Call, metadata: Json, directory: str | None
+) -> tuple[list[Json], Json]:
+    """The call's files, and the ask's metadata as it may be published."""
+    tool, arguments = call
+    listed = _files(tool, arguments, metadata)
+    # A write counts as an edit if no diff says that its file is new.
+    existing = [str(each["path"]) for each in listed if each["change"] != "add" and tool != "write"]
+    files = await losses.with_notes(api, listed, directory, tool)
+    if files and text(metadata, "diff"):
+        diff = await _publishable_diff(tool, metadata, files)
+        # These repeat what `files` and the diff say.
+        metadata = {k: v for k, v in metadata.items() if k not in ("files", "filepath")}
+        metadata["diff"] = diff
+    read = arguments if tool == "read" else {}
+    return files, metadata | await links.note(files, read, existing, directory)
+
+
 async def _publishable_diff(tool: str, metadata: Json, files: list[Json]) -> str:
-    """OpenCode's diff of a write or a delete has the old lines of any file, such as `.env`."""
+    """OpenCode's diffs have the old lines of any file, such as `.env`."""
     patches = [text(each, "patch") for each in objects(metadata, "files")]
     patches = patches if len(patches) == len(files) and all(patches) else [metadata["diff"]]
     changed = False
     for number, (file, patch) in enumerate(zip(files, patches, strict=False)):
-        if tool != "write" and file["change"] != "delete":
+        if await losses.may_be_published(file["path"], patch):
             continue
-        patches[number], hidden = await losses.without_private_lines(file["path"], patch)
-        if hidden:
-            changed = True
-            lost = file.get("note") or f"Old lines: {hidden:,}."
+        changed = True
+        if tool == "write" or file["change"] == "delete":
+            patches[number], count = losses.without_old_lines(patch)
+            lost = file.get("note") or f"Old lines: {count:,}."
             file["note"] = f"{lost} Old lines are shown only where git is known to track a file."
+        else:
+            patches[number], hidden = await overwrites.without_context(patch)
+            if hidden:
+                file["note"] = overwrites.sentences(file.get("note"), hidden)
     return "\n".join(patches) if changed else str(metadata["diff"])
 
 

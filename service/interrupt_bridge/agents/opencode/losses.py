@@ -17,6 +17,7 @@ from interrupt_contracts.commands import Answer
 SECONDS = 3.0
 REPLACES = "Replaces a"
 UNKNOWN = "If a file is there, it is replaced. The bridge could not look."
+OLD_MARKS = ("-", " ")
 
 
 async def with_notes(api: Api, files: list[Json], directory: str | None, tool: str) -> list[Json]:
@@ -58,35 +59,42 @@ async def check_unchanged(api: Api, answer: Answer, files: list[Json]) -> None:
                 )
 
 
-async def without_private_lines(path: str, diff: str) -> tuple[str, int]:
-    """The diff of a whole file, and how many old lines were taken out of it.
-
-    They stay only if this machine has the file too, git tracks it, and it holds those lines.
-    """
-    header, mark, hunks = diff.partition("\n@@")
-    lines = (mark + hunks).split("\n")
-    old = [line[1:].strip() for line in lines if line.startswith(("-", " "))]
-    if not old:
-        return diff, 0
+async def may_be_published(path: str, diff: str) -> bool:
+    """A diff's old lines may, if this machine has the file too, with them, and git tracks it."""
+    lines = diff.partition("\n@@")[2].split("\n")[1:]
+    if not (old := [line[1:].strip() for line in lines if line.startswith(OLD_MARKS)]):
+        return True
     here, _ = await overwrites.look(path)
     known = {line.strip() for line in (here.text or "").split("\n")} if here else set()
-    if here and here.tracked and known.issuperset(old):
-        return diff, 0
-    return header + "\n".join(line for line in lines if not line.startswith(("-", " "))), len(old)
+    return bool(here and here.tracked and known.issuperset(old))
+
+
+def without_old_lines(diff: str) -> tuple[str, int]:
+    """The diff of a whole file, and how many old lines were taken out of it."""
+    header, mark, hunks = diff.partition("\n@@")
+    lines = (mark + hunks).split("\n")
+    new = [line for line in lines if not line.startswith(OLD_MARKS)]
+    return header + "\n".join(new), len(lines) - len(new)
+
+
+async def read(api: Api, path: str, directory: str | None) -> Json | None:
+    """The file as the server has it, or None if the server does not say."""
+    whole = PurePosixPath(directory or "", path)
+    if not directory or ".." in whole.parts or not whole.is_relative_to(directory):
+        return None  # OpenCode reads only within the project.
+    with suppress(RuntimeFailure, ValueError):
+        relative = str(whole.relative_to(directory))
+        file = await api.get("file", "content", path=relative, directory=directory)
+        return file if isinstance(file, dict) else None
+    return None
 
 
 async def _note(api: Api, path: str, directory: str | None) -> str | None:
-    whole = PurePosixPath(directory or "", path)
-    if not directory or ".." in whole.parts or not whole.is_relative_to(directory):
-        return UNKNOWN  # OpenCode reads only within the project.
-    try:
-        relative = str(whole.relative_to(directory))
-        file = await api.get("file", "content", path=relative, directory=directory)
-        if not isinstance(file, dict):
-            return UNKNOWN
-        if file.get("type") == "binary":
+    if (file := await read(api, path, directory)) is None:
+        return UNKNOWN
+    if file.get("type") == "binary":
+        with suppress(ValueError):
             return f"{REPLACES} binary file of {len(b64decode(text(file, 'content'))):,} bytes."
-    except (RuntimeFailure, ValueError):
         return UNKNOWN
     # A file that is missing reads as an empty one. Blank lines at either end are not counted.
     if not (content := text(file, "content")):

@@ -1,5 +1,6 @@
 """Which requests wait in OpenCode, and which of them belong to a turn that is over."""
 
+import time
 from dataclasses import replace
 
 from interrupt_bridge.agents.kit.json_fields import Json
@@ -12,6 +13,7 @@ from interrupt_contracts.events import InterruptType
 RECENT_MESSAGES = 200
 ID_CLOCK = 2**48
 """An id is a prefix, then twelve hex digits of a clock that wraps here, then random letters."""
+ID_TICKS_A_SECOND = 4096 * 1000
 
 
 async def listed(
@@ -77,7 +79,16 @@ def _is_over(step: Json) -> bool:
 
 def precedes(first_id: str, second_id: str) -> bool:
     try:
-        first, second = (int(name.partition("_")[2][:12], 16) for name in (first_id, second_id))
+        return (_ticks(second_id) - _ticks(first_id)) % ID_CLOCK < ID_CLOCK // 2
     except ValueError:
         return False
-    return (second - first) % ID_CLOCK < ID_CLOCK // 2
+
+
+def made_at(name: str) -> float:
+    """The Unix time of an id, taken to be the nearest to now that fits."""
+    now, half = int(time.time() * ID_TICKS_A_SECOND), ID_CLOCK // 2
+    return (now + (_ticks(name) - now + half) % ID_CLOCK - half) / ID_TICKS_A_SECOND
+
+
+def _ticks(name: str) -> int:
+    return int(name.partition("_")[2][:12], 16)

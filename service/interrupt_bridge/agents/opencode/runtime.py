@@ -14,12 +14,13 @@ from pydantic import ValidationError
 from interrupt_bridge.agents.kit.json_limits import LIMITS
 from interrupt_bridge.agents.opencode import content, outcomes, requests, slimming, turns, unusable
 from interrupt_bridge.agents.opencode.api import Api, TooLarge
-from interrupt_bridge.agents.opencode.asks import completed, with_meanings
+from interrupt_bridge.agents.opencode.asks import completed, with_meanings, without_call
 from interrupt_bridge.agents.opencode.event_stream import OVERSIZED
 from interrupt_bridge.agents.opencode.late_errors import Heard, LateErrors
 from interrupt_bridge.agents.opencode.losses import check_unchanged
 from interrupt_bridge.agents.opencode.policy import Policy
 from interrupt_bridge.agents.opencode.rejections import HeldRejections
+from interrupt_bridge.agents.opencode.rewrites import Rewrites
 from interrupt_bridge.agents.opencode.words import Words
 from interrupt_bridge.agents.runtime import (
     Cancels,
@@ -58,6 +59,7 @@ class OpenCode(TakesMessages, Cancels, Recalls):
         self._api = api
         self._policy = policy
         self._rejections = HeldRejections(api)
+        self._rewrites = Rewrites(api)
         self._linked: set[str] = set()
         """Sessions whose ancestry has been given."""
         self._subagents: set[str] = set()
@@ -137,17 +139,19 @@ class OpenCode(TakesMessages, Cancels, Recalls):
 
     async def _usable(self, ask: NewEvent, kind: str, body: dict[str, Any]) -> list[NewEvent]:
         """The ask as it is to be published. Failing that, its dead letter, once."""
-        forms = [ask]
-        why = None
+        why: str | None
         if body.get(OVERSIZED):
-            forms, why = [], f"it has more than {LIMITS}"
+            why = f"it has more than {LIMITS}"
         elif kind in PERMISSIONS:
             # The call's arguments may be all that is wrong with it.
-            bodies = await completed(self._api, body, ask.directory), body | {"inputUnknown": True}
-            forms = [_with_properties(ask, with_meanings(each)) for each in bodies]
-        for form in forms:
-            if (why := unusable.why_unusable(form)) is None:
-                return [form]
+            for complete in (completed, without_call):
+                whole = await complete(self._api, body, ask.directory)
+                ask = _with_properties(ask, with_meanings(whole))
+                if (why := unusable.why_unusable(ask)) is None:
+                    await self._rewrites.remember(whole, ask.directory)
+                    return [ask]
+        elif (why := unusable.why_unusable(ask)) is None:
+            return [ask]
         request_id = str(body.get("id"))
         known = request_id in self._refused
         if len(self._refused) > MAX_KNOWN:
@@ -162,7 +166,7 @@ class OpenCode(TakesMessages, Cancels, Recalls):
             return []
         log.warning("an ask cannot be shown, and is rejected", extra={"cause": why})
         # An outline would pass for an ask, so its dead letter is only words.
-        letter = forms[-1].json if forms else f"The ask {request_id} was not read: {why}"
+        letter = f"The ask {request_id} was not read: {why}" if body.get(OVERSIZED) else ask.json
         note = f"(The bridge declined a request of the agent's: {why}.)"
         return [
             replace(ask, json=letter[: unusable.DEAD_LETTER_CHARACTERS], asks=None),
@@ -203,6 +207,7 @@ class OpenCode(TakesMessages, Cancels, Recalls):
 
     async def check_files(self, answer: Answer, files: list[dict[str, Any]]) -> None:
         await check_unchanged(self._api, answer, files)
+        await self._rewrites.check(answer, files)
 
     async def running(self, directory: str | None) -> set[str]:
         v1 = await self._api.get("session", "status", directory=directory) or {}
