@@ -60,14 +60,25 @@ EDITS = {
 
 @pytest.mark.parametrize("agent", [*EDITS, real.Copilot])
 def test_an_edit_shows_its_file_its_diff_and_what_always_means(rig, begin, agent, tmp_path):
+    (app := tmp_path / "work/app.py").write_text('KEY = "secret"\nprint("hello")\n')
     change = {"old_str": CHANGE["old_string"], "new_str": CHANGE["new_string"]}
-    begin(agent, *EDITS.get(agent, [[call("edit", path=str(tmp_path / "work/app.py"), **change)]]))
+    begin(agent, *EDITS.get(agent, [[call("edit", path=str(app), **change)]]))
     shown = details(rig)
     assert "app.py" in shown["display_message"].splitlines()[0]
-    assert shown["files"] == [{"path": str(tmp_path / "work/app.py"), "change": "edit"}]
+    assert [(file["path"], file["change"]) for file in shown["files"]] == [(str(app), "edit")]
+    assert "secret" not in str(shown)
     assert '-print("hello")\n' in shown["diff"]
     assert '+print("bye")\n' in shown["diff"]
     assert "session" in shown["always_means"] or "these files" in shown["always_means"]
+
+    app.write_text(work := app.read_text() + "# my work\n")
+    assert rig.run("answer", rig.interrupts("asked")[0]["request_id"], "once").returncode == 1
+    (again,) = until(lambda: rig.interrupts("asked")[1:], timeout=60)
+    assert "may undo those changes" in again["details"]["files"][0]["note"]
+    assert app.read_text() == work
+    assert rig.run("answer", again["request_id"], "once").returncode == 0
+    until(lambda: "completed" in rig.briefs(), timeout=90)
+    assert ("# my work" in app.read_text()) == (agent is not real.Copilot)
 
 
 def test_geminis_command_and_its_directory_are_shown(rig, begin, tmp_path):

@@ -53,6 +53,17 @@ async def test_an_overwrite_says_what_is_lost(shown, tmp_path, agent):
     assert (await shown(call)).diff.count("-secret\n") == 500
 
 
+async def test_an_edit_shows_unchanged_lines_only_of_a_file_that_git_tracks(shown, tmp_path):
+    (path := tmp_path / "file").write_text(old := "secret\none\n")
+    call = edit(path, old, "secret\nuno\n", rawInput={"diff": "@@\n secret\n-one\n+uno\n"})
+    ask = await shown(call)
+    assert (ask.diff.endswith(" …\n-one\n+uno\n"), "secret" in str(ask)) == (True, False)
+    assert "Unchanged lines are shown only" in ask.files[0].note
+    subprocess.run("git init -q && git add file", shell=True, cwd=tmp_path, check=True)
+    ask = await shown(call)
+    assert (" secret\n" in ask.diff, " secret\n" in ask.input["diff"]) == (True, True)
+
+
 async def test_a_move_that_is_called_an_edit_says_what_it_replaces(shown, tmp_path):
     (source := tmp_path / "a").write_text("one\n")
     (target := tmp_path / "b").write_text(OLD)

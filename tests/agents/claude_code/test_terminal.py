@@ -47,6 +47,18 @@ async def test_always_adds_the_rule_shown_and_keeps_the_mode(start, bridge):
     assert '"text": "Bye"' in json.dumps(subject.rig.log())
 
 
+async def test_a_late_approval_undoes_nothing_that_was_written_meanwhile(start, bridge):
+    subject = start()
+    (file := subject.directory / "notes").write_text("one\n")
+    edit = call("Edit", file_path=str(file), old_string="one", new_string="two")
+    subject.say([call("Read", file_path=str(file))], [edit], "Bye")
+    request = subject.asked("notes")
+    file.write_text("one\nmy work\n")
+    await bridge.answer(request, "once", **PATIENT)
+    assert subject.outcome()[0] == ["once"]
+    assert file.read_text().endswith("\nmy work\n")
+
+
 @pytest.mark.usefixtures("waits_for_resolution")
 async def test_a_yes_in_the_terminal_ends_the_prompt_while_the_command_runs(start, bridge):
     subject = start()

@@ -88,6 +88,16 @@ async def test_a_late_connector_shows_the_diff_and_its_answer_closes_the_dialog(
     until(lambda: "Would you like to" not in idle.terminal.screen())
 
 
+async def test_a_late_approval_undoes_nothing_that_was_written_meanwhile(subject, bridge):
+    (file := subject.directory / "notes").write_text("one\n")
+    subject.say(patch("*** Update File: notes", "@@", "-one", "+two"))
+    request = subject.asked()
+    file.write_text("one\nmy work\n")
+    await bridge.answer(request, "once", **PATIENT)
+    assert subject.outcome()[0] == ["once"]
+    assert file.read_text() == "two\nmy work\n"
+
+
 async def test_each_change_says_what_it_would_lose_and_shows_no_secret(subject, rig, bridge):
     (subject.directory / ".env").write_text("KEY=hunter2\nDEBUG=0\n")
     (subject.directory / "other").write_text("a\n")

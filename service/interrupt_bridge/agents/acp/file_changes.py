@@ -17,6 +17,8 @@ from interrupt_contracts.events import FileChange
 MAX_FILES = 200
 PLAN_SUFFIXES = (".md", ".markdown", ".txt")
 """The plan is published, so a path such as `.env` must not pass for one."""
+STALE = "The file has changed since the agent asked, and this edit may undo those changes."
+"""Copilot works out the whole new file before it asks, and other agents may too."""
 _PLAN_KEY = re.compile(r"plan_?(file_?)?(path|file|name)", re.IGNORECASE)
 _PLAN_TITLE = re.compile(r"\bplan\b[^/]{0,100} (/.+)", re.IGNORECASE)
 
@@ -51,8 +53,11 @@ def changes_of(call: ToolCall) -> list[Change]:
     return changes
 
 
-async def with_changes(ask: Permission, changes: list[Change], directory: str | None) -> Permission:
-    effects = [await _effect(each, directory) for each in changes]
+async def with_changes(
+    ask: Permission, changes: list[Change], directory: str | None, first_seen: dict[str, int]
+) -> Permission:
+    """`first_seen` keeps a hash of each edited file, from one call for a request to the next."""
+    effects = [await _effect(each, directory, first_seen) for each in changes]
     diff = "".join(each.diff for each in effects)
     files: dict[str, FileChange] = {}
     for each in effects:
@@ -61,6 +66,8 @@ async def with_changes(ask: Permission, changes: list[Change], directory: str | 
     arguments = dict(ask.input or {})
     if any(each.how in ("write", "delete") for each in changes):
         arguments.pop("diff", None)  # The agent's own has the old lines of any file.
+    elif text(arguments, "diff") and not await _are_tracked(changes, directory):
+        arguments["diff"], _ = await overwrites.without_context(arguments["diff"])
     if diff and diffs.is_shown_whole(diff):
         shown = [side for each in changes for side in (each.old, each.new) if side is not None]
         arguments = {k: v for k, v in arguments.items() if k not in (*OLD, *NEW) or v not in shown}
@@ -141,21 +148,34 @@ def _of_arguments(kind: str, raw: Json, places: list[str]) -> list[Change]:
     return [Change("edit", path, old, new) if old else Change("write", path, new=new)]
 
 
-async def _effect(change: Change, directory: str | None) -> overwrites.Effect:
+async def _effect(
+    change: Change, directory: str | None, first_seen: dict[str, int]
+) -> overwrites.Effect:
     path, old, new = change.path, change.old, change.new
     if change.how == "write":
         return await overwrites.of_write(path, new, directory=directory)
     if change.how == "delete":
         return await overwrites.of_delete(path, directory=directory)
     diff = await asyncio.to_thread(diffs.unified, path, old, new) if old else ""
+    there, link = await overwrites.look(path, directory=directory)
+    content = hash(there and (there.text or there.words))
+    stale = STALE if first_seen.setdefault(path, content) != content else None
+    hidden = differs = None
+    if there and not there.tracked:
+        diff, hidden = await overwrites.without_context(diff)
     if change.how == "move":
         moved = await overwrites.of_move(path, change.to, directory=directory)
-        return replace(moved, diff=diff + moved.diff)
-    there, note = await overwrites.look(path, directory=directory)
+        note = overwrites.sentences(moved.file.note, stale, hidden)
+        return overwrites.Effect(moved.file.model_copy(update={"note": note}), diff + moved.diff)
     if old and there and there.text and _unix(old) not in _unix(there.text):
         differs = f"The old text in the diff is not in the file. This may replace {there.words}."
-        note = f"{note} {differs}" if note else differs
+    note = overwrites.sentences(link, differs, stale, hidden)
     return overwrites.Effect(FileChange(path=path, change="edit", note=note), diff)
+
+
+async def _are_tracked(changes: list[Change], directory: str | None) -> bool:
+    found = [await overwrites.look(each.path, directory=directory) for each in changes]
+    return all(there and there.tracked for there, _ in found)
 
 
 def _unix(content: str) -> str:

@@ -28,6 +28,7 @@ class PermissionOffer(Offer):
             raise Unfit("its options do not each have an id of their own")
         self._directory = directory
         self._changes, self._plan = file_changes.changes_of(call), file_changes.plan_path(call)
+        self._first_seen: dict[str, int] = {}
         self._read = file_changes.paths_read(call)
         has_question = "question" in member(call.known, "rawInput")
         self.is_reasonix_question = has_question and text(call.known, "toolCallId")[:4] == "ask-"
@@ -64,7 +65,7 @@ class PermissionOffer(Offer):
         """Each call makes `ask` anew."""
         ask, directory = self._permission, self._permission.directory or self._directory
         if self._changes:
-            ask = await file_changes.with_changes(ask, self._changes, directory)
+            ask = await file_changes.with_changes(ask, self._changes, directory, self._first_seen)
         if self._read:
             ask = await file_changes.with_links(ask, self._read, directory)
         if self._plan:
