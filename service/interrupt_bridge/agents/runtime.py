@@ -278,8 +278,9 @@ class Rereadable(Runtime):
     async def standing(self, answer: Answer) -> Standing:
         """Asked just before the answer is delivered. It should work even when `listed` fails."""
 
-    async def check_files(self, answer: Answer, files: list[dict[str, Any]]) -> None:
-        """Raise `NotSent` if an approval would now lose more than the prompt's `files` show."""
+    async def loses_more(self, answer: Answer, files: list[dict[str, Any]]) -> bool:
+        """Whether an approval would now lose more than the prompt's `files` show."""
+        return False
 
     async def dismiss(self, rejection: Answer) -> None:
         if (await self.standing(rejection)).waits:

@@ -7,8 +7,9 @@ from typing import Any
 
 from interrupt_bridge.agents.runtime import Rereadable, Runtime, Standing
 from interrupt_bridge.connector.appender import Appender
+from interrupt_bridge.events.builders import request_expired
 from interrupt_bridge.lifecycle.records import request_key, session_key
-from interrupt_bridge.lifecycle.states import RequestPhase
+from interrupt_bridge.lifecycle.states import Reason, RequestPhase
 from interrupt_bridge.store.keys import asked_field
 from interrupt_contracts.commands import Answer
 
@@ -24,7 +25,7 @@ async def deliverable(
     if standing.waits:
         read_at = monotonic()
         await appender.applied()
-        await _check_files(answer, runtime, appender)
+        await _expire_if_files_changed(answer, runtime, appender)
         if monotonic() - read_at > FRESH_SECONDS:
             standing = await _standing(answer, runtime)
     if not standing.waits:
@@ -45,11 +46,13 @@ async def _standing(answer: Answer, runtime: Runtime) -> Standing:
     return await runtime.standing(answer) if isinstance(runtime, Rereadable) else Standing(True)
 
 
-async def _check_files(answer: Answer, runtime: Runtime, appender: Appender) -> None:
+async def _expire_if_files_changed(answer: Answer, runtime: Runtime, appender: Appender) -> None:
     if answer.reply in ("once", "always") and isinstance(runtime, Rereadable):
         details = await shown_details(appender, answer.request_id)
-        if details and "files" in details:
-            await runtime.check_files(answer, details["files"])
+        if details and "files" in details and await runtime.loses_more(answer, details["files"]):
+            # The reconciler then rejects the request, and tells the agent why.
+            appender.put(request_expired(answer.request_id, Reason.CHANGED))
+            await appender.applied()
 
 
 async def shown_details(appender: Appender, request_id: str) -> dict[str, Any] | None:

@@ -137,6 +137,8 @@ class Reason:
     RUNTIME_LOST: Final = "runtime_lost"
     UNCONFIRMED: Final = "unconfirmed"
     """An answer was sent, and for a minute nothing showed whether the agent got it."""
+    CHANGED: Final = "changed"
+    """An approval came, and would have done other things to the files than the prompt showed."""
     ABANDONED: Final = "abandoned"
     """The task had no event and no pending request for a whole `--dedup-window`."""
     UNSPECIFIED: Final = "unspecified"

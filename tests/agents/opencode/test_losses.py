@@ -1,10 +1,13 @@
 """What OpenCode's changes to a file would lose, and which of its old lines are published."""
 
 import subprocess
+from secrets import token_hex
 
 import pytest
 
 from interrupt_bridge import errors
+from tests.agents.opencode.live import Live
+from tests.link.support import Machine
 from tests.support.agents.model import call
 from tests.support.waiting import until
 
@@ -26,9 +29,16 @@ CALLS = {
 }
 
 
-def begin(live, name):
+def begin(live, name, times=1):
     """Only some models are given `apply_patch`, in place of the other two tools."""
-    live.begin([CALLS[name]], **({} if name in ("write", "edit") else {"model": GPT}))
+    live.begin(*[[CALLS[name]]] * times, **({} if name in ("write", "edit") else {"model": GPT}))
+
+
+async def check_withdrawn(live, bridge, request, told):
+    with pytest.raises(errors.RequestExpired, match="changed"):
+        await bridge.answer(request, "once", timeout=60)
+    until(lambda: told in str(live.latest.results()), timeout=60)
+    assert (live.rig.history()[0]["reason"], live.rig.history()[0]["delivery"]) == ("changed", None)
 
 
 @pytest.fixture
@@ -77,28 +87,33 @@ async def test_an_approval_replaces_no_more_than_was_shown(live, bridge, shown, 
     if how == "restart":
         live.connector.stop()
         live.start_connector()
-    with pytest.raises(errors.AnswerUnconfirmed):
-        await bridge.answer(request, "once", timeout=0)
-    until(lambda: "would now replace" in live.rig.run("status").stdout)
-    with pytest.raises(errors.AnswerUnconfirmed, match=r"has not delivered it.*would now replace"):
-        await bridge.answer(request, "once", timeout=1)
+    # A v2 write passes no rejection's message on.
+    await check_withdrawn(live, bridge, request, "Unable to write" if how == "v2" else "file again")
     assert notes.read_text() == "a day's\nwork"
-    notes.write_text(shown)
-    until(lambda: notes.read_text() == "new")
 
 
 @pytest.mark.parametrize("name", CALLS)
 async def test_an_approval_undoes_nothing_that_was_written_meanwhile(live, bridge, notes, name):
-    begin(live, name)
+    begin(live, name, times=2)
     request = live.asked()["request_id"]
     notes.write_text(work := OLD.replace("secret", "my work", 1))
-    with pytest.raises(errors.AnswerUnconfirmed):
-        await bridge.answer(request, "once", timeout=0)
-    until(lambda: "would now replace later changes" in live.rig.run("status").stdout)
+    await check_withdrawn(live, bridge, request, "read the file again")
+    again = live.asked(2)["request_id"]
     assert notes.read_text() == work
-    notes.write_text(OLD)
+    await bridge.answer(again, "once", timeout=60)
     assert live.story()[-1] == "completed"
     assert not notes.exists() or notes.read_text().endswith("fresh\n")
+
+
+async def test_nor_does_one_over_a_link(rig, opencode, bridge):
+    with Live(Machine(rig), opencode, opencode.workspace(token_hex(4))) as live:
+        (notes := live.directory / "notes").write_text("hello\n")
+        begin(live, "edit", times=2)
+        request = live.asked()["request_id"]
+        notes.write_text("hello\nmy work\n")
+        await check_withdrawn(live, bridge, request, "read the file again")
+        await bridge.answer(live.asked(2)["request_id"], "once", timeout=60)
+        until(lambda: notes.read_text() == "fresh\nmy work\n")
 
 
 async def test_a_connector_that_was_away_sees_such_a_change_too(live, bridge, notes):
@@ -110,10 +125,9 @@ async def test_a_connector_that_was_away_sees_such_a_change_too(live, bridge, no
     live.connector.stop()
     notes.write_text(work := OLD + "my work\n")
     live.start_connector()
-    with pytest.raises(errors.AnswerUnconfirmed):
-        await bridge.answer(changed, "once", timeout=0)
-    until(lambda: "would now replace later changes" in live.rig.run("status").stdout)
-    await bridge.answer(untouched, "once")
+    with pytest.raises(errors.RequestExpired, match="changed"):
+        await bridge.answer(changed, "once", timeout=60)
+    await bridge.answer(untouched, "once", timeout=60)
     until(lambda: other.read_text() == "fresh\n")
     assert notes.read_text() == work
 
@@ -122,7 +136,7 @@ async def test_a_v2_edit_is_made_to_the_file_as_it_is_then(live, bridge, notes):
     live.begin_v2([call("edit", path="notes", **CHANGE)])
     request = live.asked()["request_id"]
     notes.write_text(OLD + "my work\n")
-    await bridge.answer(request, "once")
+    await bridge.answer(request, "once", timeout=60)
     until(lambda: notes.read_text().endswith("fresh\nmy work\n"))
 
 
@@ -132,5 +146,5 @@ async def test_two_edits_of_one_file_in_one_step_can_both_be_approved(live, brid
         [call("edit", filePath="notes", oldString=w, newString=w.upper()) for w in ("one", "two")]
     )
     for count in (1, 2):
-        await bridge.answer(live.asked(count)["request_id"], "once")
+        await bridge.answer(live.asked(count)["request_id"], "once", timeout=60)
     until(lambda: notes.read_text() == "ONE\nTWO\n")

@@ -12,7 +12,6 @@ from interrupt_bridge.agents.acp.tool_calls import ToolCall
 from interrupt_bridge.agents.kit import oversized
 from interrupt_bridge.agents.kit.forms import FormOffer
 from interrupt_bridge.agents.kit.held import (
-    CHANGED,
     EXPIRED,
     Decision,
     HeldPrompt,
@@ -240,7 +239,7 @@ class Sessions:
         except Unfit as error:
             raise NotSent(str(error)) from None
         shown.on_decided = None  # The agent's request goes on waiting.
-        self._held.withdraw(shown, CHANGED)
+        self._held.withdraw(shown, Reason.CHANGED)
         return True
 
     def leave_to_editor(self, request_id: str, message: Message, why: str) -> None:

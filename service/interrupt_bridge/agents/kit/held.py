@@ -32,8 +32,6 @@ from interrupt_contracts.events import Reply, TerminalState
 
 log = logging.getLogger(__name__)
 
-CHANGED = "changed"
-"""Why a prompt expires whose call would now do something else."""
 ROOM_BYTES = 8192
 """For an entry's ids and directory."""
 UNSEEN_SECONDS = 86400.0

@@ -18,7 +18,6 @@ from dataclasses import replace
 
 from interrupt_bridge.agents.kit.conversation import Conversation
 from interrupt_bridge.agents.kit.held import (
-    CHANGED,
     EXPIRED,
     UNKNOWN,
     Decision,
@@ -32,6 +31,7 @@ from interrupt_bridge.agents.runtime import NotSent, Receipt, Rejected
 from interrupt_bridge.errors import SettingError
 from interrupt_bridge.events import builders as build
 from interrupt_bridge.events.builders import Ask
+from interrupt_bridge.lifecycle.states import Reason
 from interrupt_contracts.commands import Answer
 
 QUIET_SECONDS = 1.0
@@ -128,7 +128,7 @@ class Dialog(ABC):
                 self.offer = current
         except (Unfit, SettingError) as error:
             raise NotSent(str(error)) from None
-        self._held.withdraw(prompt, CHANGED)
+        self._held.withdraw(prompt, Reason.CHANGED)
         return True
 
     async def _send_and_judge(self, prompt: HeldPrompt, ours: Decision) -> Receipt:

@@ -42,11 +42,8 @@ async def with_notes(api: Api, files: list[Json], directory: str | None, tool: s
     return noted
 
 
-async def check_unchanged(api: Api, answer: Answer, files: list[Json]) -> None:
-    """Raise if the call would now lose more than these files of its prompt say.
-
-    OpenCode has chosen the request's id, so the prompt cannot be asked again under another.
-    """
+async def replaces_more(api: Api, answer: Answer, files: list[Json]) -> bool:
+    """Whether the call would now replace more than these files of its prompt say."""
     for file in files:
         shown = text(file, "note")
         if UNKNOWN not in shown and (file.get("change") in ("add", "move") or REPLACES in shown):
@@ -54,9 +51,8 @@ async def check_unchanged(api: Api, answer: Answer, files: list[Json]) -> None:
             if now == UNKNOWN:
                 raise NotSent(f"OpenCode does not say what {answer.request_id} would replace")
             if now and now not in shown:
-                raise NotSent(
-                    f"{answer.request_id} would now replace more than it shows: reject it"
-                )
+                return True
+    return False
 
 
 async def may_be_published(path: str, diff: str) -> bool:

@@ -1,4 +1,4 @@
-"""Holds back an approval that would undo what was written to a file while the prompt waited.
+"""Tells whether an approval would undo what was written to a file while the prompt waited.
 
 A v1 edit works out the whole new file before it asks, and writes that however late the answer is.
 """
@@ -46,7 +46,7 @@ class Rewrites:
                     if not await _was_written_since(request_id, path, directory):
                         digests[path] = await self._digest(path, directory)
 
-    async def check(self, answer: Answer, files: list[Json]) -> None:
+    async def would_undo(self, answer: Answer, files: list[Json]) -> bool:
         request_id, directory = answer.request_id, answer.directory
         for path, before in self._asked.get(request_id, _at_stake(files)).items():
             if before is None:
@@ -56,7 +56,8 @@ class Rewrites:
             else:
                 has_changed = now not in (before, "")
             if has_changed:
-                raise NotSent(f"{request_id} would now replace later changes to a file: reject it")
+                return True
+        return False
 
     async def _digest(self, path: str, directory: str | None) -> str | None:
         """Empty if there is nothing to lose."""

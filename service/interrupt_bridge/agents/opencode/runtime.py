@@ -17,7 +17,7 @@ from interrupt_bridge.agents.opencode.api import Api, TooLarge
 from interrupt_bridge.agents.opencode.asks import completed, with_meanings, without_call
 from interrupt_bridge.agents.opencode.event_stream import OVERSIZED
 from interrupt_bridge.agents.opencode.late_errors import Heard, LateErrors
-from interrupt_bridge.agents.opencode.losses import check_unchanged
+from interrupt_bridge.agents.opencode.losses import replaces_more
 from interrupt_bridge.agents.opencode.policy import Policy
 from interrupt_bridge.agents.opencode.rejections import HeldRejections
 from interrupt_bridge.agents.opencode.rewrites import Rewrites
@@ -205,9 +205,10 @@ class OpenCode(TakesMessages, Cancels, Recalls):
     async def standing(self, answer: Answer) -> Standing:
         return await requests.standing(self._api, answer)
 
-    async def check_files(self, answer: Answer, files: list[dict[str, Any]]) -> None:
-        await check_unchanged(self._api, answer, files)
-        await self._rewrites.check(answer, files)
+    async def loses_more(self, answer: Answer, files: list[dict[str, Any]]) -> bool:
+        if await replaces_more(self._api, answer, files):
+            return True
+        return await self._rewrites.would_undo(answer, files)
 
     async def running(self, directory: str | None) -> set[str]:
         v1 = await self._api.get("session", "status", directory=directory) or {}

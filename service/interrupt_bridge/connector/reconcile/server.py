@@ -38,6 +38,10 @@ STARTING_MS = 30_000
 RETRY_SECONDS = 2.0
 AT_ONCE = 4
 """Directories read at once. A first read loads the project, and answers must still get through."""
+FILES_CHANGED = (
+    "A file changed while this request waited, so the bridge did not let it run. Nobody has"
+    " objected to it: read the file again, and then ask again."
+)
 
 
 @dataclass(frozen=True)
@@ -218,7 +222,8 @@ class ServerReconciler(Reconciler):
             if leftover:
                 await self._runtime.answer(_rejection(request))
             elif not request.stale and record and self._needs_rejection(request.id, record):
-                await self._runtime.dismiss(_rejection(request))
+                why = FILES_CHANGED if record.detail == Reason.CHANGED else None
+                await self._runtime.dismiss(_rejection(request, why))
             elif not request.stale and (record is None or record.phase != RequestPhase.CLOSED):
                 self._asked.add(request.id)
                 if record is None or record.phase == RequestPhase.EARLY:
@@ -300,11 +305,12 @@ class ServerReconciler(Reconciler):
         return {root.directory, *(each.directory for each in others if each and each.directory)}
 
 
-def _rejection(request: Listed) -> Answer:
+def _rejection(request: Listed, message: str | None = None) -> Answer:
     return Answer(
         request_id=request.id,
         type=request.type,
         session_id=request.session_id,
         directory=request.directory,
         reply="reject",
+        message=message,
     )

@@ -6,7 +6,7 @@ const REASONS = {
   canceled: "Withdrawn: the task was canceled",
   turn_ended: "Withdrawn: the agent's turn ended",
   terminal_only: "Withdrawn: the agent takes this answer only in its terminal",
-  changed: "Withdrawn: its files changed, so it is asked again",
+  changed: "Withdrawn: its files changed, so it must be asked again",
   unconfirmed: "Expired: an answer was sent, and the agent never confirmed it",
   runtime_lost: "Expired: the agent no longer has this prompt",
 };
